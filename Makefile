@@ -1,17 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCE := cassubts.pipeline cassubts.model cassubts.flows
 
 .PHONY: install demo lint test bench
 
 install: .venv/installed
 
-# mypy cannot follow an editable install, so .venv/source holds a link that gives the checkout its package name.
+# mypy cannot follow an editable install, so .venv/source holds links that lay the checkout out as it installs.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dask,dev]"
-	mkdir -p .venv/source
-	ln -sfn ../.. .venv/source/cassubts
+	rm -rf .venv/source
+	mkdir -p .venv/source/cassubts
+	ln -s $(addprefix ../../../,cassubts/__init__.py pipeline model flows) .venv/source/cassubts
 	touch $@
 
 demo: install
@@ -24,8 +24,8 @@ demo: install
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	MYPYPATH=.venv/source $(BIN)/mypy $(addprefix -p ,$(SOURCE))
-	PYTHONPATH=.venv/source $(BIN)/lint-imports
+	cd .venv/source && ../bin/mypy --config-file ../../pyproject.toml -p cassubts
+	cd .venv/source && ../bin/lint-imports ../../.importlinter
 
 test: lint
 	$(BIN)/pytest --numprocesses 2

@@ -38,7 +38,7 @@ def _cache(dump: Path, scratch: Path) -> Iterator[Row]:
 
 
 def _prefect(dump: Path, scratch: Path) -> Row:
-    from cassubts.flows.server import local_server  # Prefect reads its home when it is imported
+    from cassubts.flows.scheduling.server import local_server  # Prefect reads its home when it is imported
 
     with local_server(port=0, ui=False) as address:
         direct = min(_build(dump, scratch / "direct") for _ in range(REPEAT))

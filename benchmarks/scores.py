@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from cassubts.model.ensemble.gaussian_process import fit_process
 from cassubts.model.ensemble.history import fit_history
 from cassubts.model.ensemble.model import Ensemble
-from cassubts.model.ensemble.process import fit_process
 from cassubts.model.run import train
 from cassubts.model.target import targets, to_log
 from cassubts.pipeline.shards import Shards

@@ -11,13 +11,13 @@ from cassubts.flows.forecast_files import CREATOR, check_forecast_out, write_fil
 from cassubts.flows.forecast_options import ForecastOptions, Place
 from cassubts.model.run import LEVEL, Run
 from cassubts.model.run_folder import Record
-from cassubts.pipeline.cohort import local_time
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.files import find
 from cassubts.pipeline.prepare import observing
-from cassubts.pipeline.protocol import SIDE_COLUMNS
-from cassubts.pipeline.reasons import describe
+from cassubts.pipeline.raw.files import find
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.task.cohort import local_time
+from cassubts.pipeline.task.protocol import SIDE_COLUMNS
+from cassubts.pipeline.task.reasons import describe
 
 _NOT_LISTED = {
     "posts": "--posts has nothing on it, so typical values stand in",
@@ -55,7 +55,7 @@ def forecast(
         if asked.out:
             write_table(asked.out, table)
         if asked.plot and len(rows):
-            from cassubts.model.curve_plot import plot_curves
+            from cassubts.model.report.curves import plot_curves
 
             ending = asked.plot.suffix.lower().removeprefix(".")
             write_file(asked.plot, plot_curves(run, shards, rows, level, at, ending, CREATOR))

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
-from cassubts.model.outputs import replace_files
-from cassubts.model.spreadsheet import csv_bytes
+from cassubts.model.report.spreadsheet import csv_bytes
 from cassubts.model.state import table_bytes
 from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.storage.outputs import replace_files
 
 CREATOR = "cassubts cascade-predict"
 """What a picture of ours names as its maker."""

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from cassubts.model.moments import parse_moments
-from cassubts.model.outputs import check_writable
 from cassubts.model.run_folder import Record
-from cassubts.pipeline.durations import parse_until
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.options import PrepOptions
-from cassubts.pipeline.protocol import Protocol
-from cassubts.pipeline.resolve import resolve
+from cassubts.pipeline.storage.outputs import check_writable
+from cassubts.pipeline.task.durations import parse_until
+from cassubts.pipeline.task.options import PrepOptions
+from cassubts.pipeline.task.protocol import Protocol
+from cassubts.pipeline.task.resolve import resolve
 
 TABLES, PICTURES = (".csv", ".parquet"), (".png", ".svg", ".pdf")
 

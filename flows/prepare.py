@@ -8,10 +8,10 @@ from prefect.artifacts import create_markdown_artifact
 from pydantic import with_config
 
 from cassubts.flows.extras import require_dask
+from cassubts.flows.scheduling.tasks import FlowRunner, as_task
 from cassubts.flows.summary import markdown_summary, summary
-from cassubts.flows.tasks import FlowRunner, as_task
-from cassubts.pipeline.options import PrepOptions
 from cassubts.pipeline.prepare import Prepared, run
+from cassubts.pipeline.task.options import PrepOptions
 
 with_config(extra="forbid")(PrepOptions)  # a misspelt parameter is an error, and not its default
 
@@ -46,7 +46,7 @@ def _runner(dask: str | None) -> Iterator[FlowRunner]:
         yield FlowRunner()
         return
     require_dask()
-    from cassubts.flows.cluster import cluster_runner
+    from cassubts.flows.scheduling.cluster import cluster_runner
 
     with cluster_runner(dask) as runner:
         yield runner

@@ -1,7 +1,7 @@
 """What a training did, in words."""
 
 from cassubts.flows.text_table import aligned
-from cassubts.model.metrics import SCORES
+from cassubts.model.evaluate.metrics import SCORES
 from cassubts.model.run import Run
 
 

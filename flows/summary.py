@@ -1,8 +1,8 @@
 """What a preparation did, in words."""
 
 from cassubts.pipeline.prepare import Prepared
-from cassubts.pipeline.protocol import Protocol
-from cassubts.pipeline.reasons import describe
+from cassubts.pipeline.task.protocol import Protocol
+from cassubts.pipeline.task.reasons import describe
 
 MOST_NOTES = 8
 

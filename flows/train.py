@@ -10,12 +10,12 @@ from prefect.artifacts import create_markdown_artifact
 from pydantic import with_config
 
 from cassubts.flows.prepare import prepare_in_tasks
-from cassubts.flows.tasks import as_task
+from cassubts.flows.scheduling.tasks import as_task
 from cassubts.model.run import Run, current_run, train
 from cassubts.model.train_options import TrainOptions
-from cassubts.pipeline.locks import lock
-from cassubts.pipeline.options import PrepOptions
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.storage.locks import lock
+from cassubts.pipeline.task.options import PrepOptions
 
 with_config(extra="forbid")(TrainOptions)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cassubts.pipeline.packed import Array, Ragged, run_starts
+from cassubts.pipeline.ragged import Array, Ragged, run_starts
 
 
 def distinct(*keys: Array) -> tuple[Array, Array]:

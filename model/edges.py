@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cassubts.pipeline.packed import Array, Graphs, run_starts
+from cassubts.pipeline.ragged import Array, Graphs, run_starts
 
 
 def distinct_edges(graphs: Graphs) -> tuple[Array, Array]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from cassubts.model.settings import Settings
-from cassubts.pipeline.packed import Array
-from cassubts.pipeline.protocol import Protocol
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.task.protocol import Protocol
 
 Progress = Callable[[str, float], None]
 """Hears what is being done, and the share of it that is done."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from cassubts.pipeline.durations import Clock, parse_duration
 from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.task.durations import Clock, parse_duration
 
 
 def parse_moments(given: str | Iterable[str], clock: Clock, flag: str) -> list[int]:

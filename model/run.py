@@ -15,17 +15,17 @@ import numpy as np
 import polars as pl
 
 from cassubts.model.devices import require_device
+from cassubts.model.evaluate.metrics import score_splits
 from cassubts.model.interface import Fitting, Model, Progress
-from cassubts.model.metrics import score_splits
 from cassubts.model.registry import DEFAULT_MODEL, choose_settings, model_class
 from cassubts.model.run_folder import Record, read_run, write_run
 from cassubts.model.state import from_files, table_bytes, to_files
 from cassubts.model.target import to_count
 from cassubts.model.train_options import RUNS, TrainOptions
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.packed import Array
-from cassubts.pipeline.protocol import Protocol
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.task.protocol import Protocol
 
 LEVEL = 0.9
 METRICS, PREDICTIONS = "metrics.json", "predictions.parquet"

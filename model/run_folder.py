@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from cassubts.model.outputs import check_writable
 from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.storage.outputs import check_writable
 
 FORMAT, FORMAT_VERSION = "cassubts-run", 1
 RECORD = "run.json"

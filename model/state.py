@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from safetensors.numpy import load, save
 
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 
 STATE, WEIGHTS = "state.json", "weights.safetensors"
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cassubts.pipeline.packed import Array
-from cassubts.pipeline.protocol import Target
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.task.protocol import Target
 
 _LARGEST = 40.0  # a million million: keeps a wild forecast finite
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import xgboost
 
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 
 
 @dataclass(frozen=True)

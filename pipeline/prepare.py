@@ -10,16 +10,16 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.files import RawFile, find
-from cassubts.pipeline.folder import Folder, stamp_of, writing
-from cassubts.pipeline.job import Job
-from cassubts.pipeline.manifest import FORMAT_VERSION, Manifest, seal
-from cassubts.pipeline.options import PrepOptions
-from cassubts.pipeline.protocol import Protocol
-from cassubts.pipeline.resolve import resolve
-from cassubts.pipeline.runner import Runner
+from cassubts.pipeline.raw.files import RawFile, find
 from cassubts.pipeline.sources import SOURCES
-from cassubts.pipeline.store import digest
+from cassubts.pipeline.stages.job import Job
+from cassubts.pipeline.stages.runner import Runner
+from cassubts.pipeline.storage.folder import Folder, stamp_of, writing
+from cassubts.pipeline.storage.manifest import FORMAT_VERSION, Manifest, seal
+from cassubts.pipeline.storage.store import digest
+from cassubts.pipeline.task.options import PrepOptions
+from cassubts.pipeline.task.protocol import Protocol
+from cassubts.pipeline.task.resolve import resolve
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def _publish(
         if not force and current and current["fingerprint"] == fingerprint and folder.whole(current):
             return Prepared(out, current, up_to_date=True)
 
-        from cassubts.pipeline.build import build  # brings in polars, which "up to date" does without
+        from cassubts.pipeline.stages.order import build  # brings in polars, which "up to date" does without
 
         files = inputs.pop("raw")
         runner.expect(sum(file.size for file in files))

@@ -11,7 +11,7 @@ from cassubts.flows.text_table import aligned
 from cassubts.model.compare.plan import DEFAULT_MODELS, FILES, Plan
 from cassubts.model.registry import MODELS
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.manifest import read_manifest
+from cassubts.pipeline.storage.manifest import read_manifest
 
 if TYPE_CHECKING:
     from cassubts.model.compare.trials import Trial

@@ -12,11 +12,11 @@ from typer import Option
 from cassubts.flows.cli.process import tune_process
 from cassubts.flows.cli.shell import Version, new_app, plain_errors, progress_bar, with_flags
 from cassubts.flows.extras import require_dask
-from cassubts.pipeline.options import PrepOptions
-from cassubts.pipeline.protocol import ALL_HOURS
-from cassubts.pipeline.resolve import resolve
-from cassubts.pipeline.runner import Runner
 from cassubts.pipeline.sources import SOURCES
+from cassubts.pipeline.stages.runner import Runner
+from cassubts.pipeline.task.options import PrepOptions
+from cassubts.pipeline.task.protocol import ALL_HOURS
+from cassubts.pipeline.task.resolve import resolve
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -91,8 +91,8 @@ def _watcher() -> Iterator[Runner]:
 def _run_flow(options: PrepOptions, dask: str | None, watcher: Runner) -> "Prepared":
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")  # the log is for the UI
     from cassubts.flows.prepare import prepare_flow
-    from cassubts.flows.server import prefect_server
-    from cassubts.flows.tasks import WATCHER
+    from cassubts.flows.scheduling.server import prefect_server
+    from cassubts.flows.scheduling.tasks import WATCHER
 
     WATCHER.set(watcher)
     with prefect_server(port=0, ui=False):

@@ -13,11 +13,11 @@ from typer import Argument, Option
 from cassubts.flows.cli.prep import Dask
 from cassubts.flows.cli.shell import Version, new_app, plain_errors, with_flags
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.options import PrepOptions
 from cassubts.pipeline.sources import SOURCES
+from cassubts.pipeline.task.options import PrepOptions
 
 if TYPE_CHECKING:
-    from cassubts.flows.jobs import ScheduledJob
+    from cassubts.flows.scheduling.jobs import ScheduledJob
 
 app = new_app()
 
@@ -47,8 +47,8 @@ def main(
 
     Give a file of jobs, or a source with --cron or --interval and any options of cascade-prep.
     """
-    from cassubts.flows.jobs import ScheduledJob
-    from cassubts.flows.jobs_file import read_jobs
+    from cassubts.flows.scheduling.jobs import ScheduledJob
+    from cassubts.flows.scheduling.jobs_file import read_jobs
     from cassubts.model.train_options import TrainOptions
 
     training = TrainOptions(model or TrainOptions.model, epochs=epochs) if train or model or epochs else None
@@ -71,8 +71,8 @@ def _start(jobs: "list[ScheduledJob]", check: bool, pool: str | None, port: int 
     serving = not (check or pool)
     if serving:
         _stop_gently()
-    from cassubts.flows.schedule import deploy, plan, serve
-    from cassubts.flows.server import configured_server, prefect_server
+    from cassubts.flows.scheduling.deployments import deploy, plan, serve
+    from cassubts.flows.scheduling.server import configured_server, prefect_server
 
     planned = plan(jobs)
     if serving:

@@ -20,7 +20,7 @@ from cassubts.flows.cli.shell import (
 from cassubts.model.settings import option
 from cassubts.model.train_options import SHORTHANDS, TrainOptions
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.manifest import read_manifest
+from cassubts.pipeline.storage.manifest import read_manifest
 
 app = new_app()
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from cassubts.model.batch import Table
+from cassubts.model.neural.batch import Table
 
 
 class BiGRU(nn.Module):

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from cassubts.pipeline.packed import Array, Graphs, Ragged, offsets_of
-from cassubts.pipeline.protocol import Protocol
+from cassubts.pipeline.ragged import Array, Graphs, Ragged, offsets_of
+from cassubts.pipeline.task.protocol import Protocol
 
 SINCE = (0, 1 / 16, 1 / 4, 1 / 2, 3 / 4, 7 / 8, 15 / 16)
 """The summary counts the entries from each of these shares of the window to its end."""

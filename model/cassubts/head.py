@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 
 
 class Head(nn.Module):

@@ -17,7 +17,7 @@ import numpy as np
 
 from cassubts.model.distinct import distinct, tally
 from cassubts.model.edges import distinct_edges, neighbours
-from cassubts.pipeline.packed import Array, Graphs, Ragged, offsets_of, run_starts
+from cassubts.pipeline.ragged import Array, Graphs, Ragged, offsets_of, run_starts
 
 
 def merge(graphs: Graphs, time: Array, cumulative: bool) -> dict[str, Ragged]:

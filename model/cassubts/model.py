@@ -4,14 +4,14 @@ import numpy as np
 import polars as pl
 from torch import nn
 
-from cassubts.model.batch import Encoded, Packed
 from cassubts.model.cassubts.counts import snapshot_counts, summary
 from cassubts.model.cassubts.merge import merge
 from cassubts.model.cassubts.network import Network
 from cassubts.model.cassubts.settings import CasSubTSSettings
-from cassubts.model.line import fit_line
 from cassubts.model.neural import Neural
-from cassubts.pipeline.packed import Array, Graphs
+from cassubts.model.neural.batch import Encoded, Packed
+from cassubts.model.ridge import fit_line
+from cassubts.pipeline.ragged import Array, Graphs
 
 
 class CasSubTS(Neural):

@@ -5,7 +5,6 @@ from torch import Tensor, nn
 from torch.nn.functional import elu
 from torch_geometric.utils import segment
 
-from cassubts.model.batch import Batch
 from cassubts.model.cassubts.bigru import BiGRU
 from cassubts.model.cassubts.degree_maps import DegreeMaps
 from cassubts.model.cassubts.fusion import ChannelGate
@@ -14,7 +13,8 @@ from cassubts.model.cassubts.head import Head
 from cassubts.model.cassubts.node_attention import NodeAttention
 from cassubts.model.cassubts.pooling import snapshot_mean
 from cassubts.model.cassubts.settings import CasSubTSSettings
-from cassubts.pipeline.packed import Array
+from cassubts.model.neural.batch import Batch
+from cassubts.pipeline.ragged import Array
 
 _SNAPSHOT_COUNTS = 3
 

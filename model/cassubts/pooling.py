@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import scatter
 
-from cassubts.model.batch import Table
+from cassubts.model.neural.batch import Table
 
 
 def snapshot_mean(x: Tensor, weight: Tensor, snapshot: Tensor, snapshots: Table, cumulative: bool) -> Tensor:

@@ -13,7 +13,7 @@ from cassubts.model.registry import DEFAULT_MODEL
 from cassubts.model.report.figures import COLOURS, GREY, INK, picture
 from cassubts.model.report.intervals import LEVEL
 from cassubts.model.report.page import Picture
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 
 _PANELS_ACROSS, _MOST_POINTS, _SIZE_GROUPS = 5, 3000, 6
 

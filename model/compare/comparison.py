@@ -19,7 +19,7 @@ from cassubts.model.interface import Fitting, Progress
 from cassubts.model.registry import choose_settings
 from cassubts.model.report.folder import write_out
 from cassubts.model.report.page import Grid
-from cassubts.model.spreadsheet import csv_bytes
+from cassubts.model.report.spreadsheet import csv_bytes
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.shards import Shards
 

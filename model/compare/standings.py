@@ -10,7 +10,7 @@ from cassubts.model.compare.trials import Trial
 from cassubts.model.registry import DEFAULT_MODEL
 from cassubts.model.report.intervals import Estimate, estimate, resampled_means
 from cassubts.model.target import targets
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
 
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from cassubts.model.compare.standings import Spread, Standings
 from cassubts.model.compare.trials import Trial
-from cassubts.model.metrics import SCORES
+from cassubts.model.evaluate.metrics import SCORES
 from cassubts.model.report.page import Cell, Grid
 
 LEVEL_MARK = "†"

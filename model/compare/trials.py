@@ -14,7 +14,7 @@ from cassubts.model.run import current_run, recipe, train
 from cassubts.model.target import to_log
 from cassubts.model.train_options import TrainOptions
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
 
 

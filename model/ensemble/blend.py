@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from cassubts.model.ensemble.members import Votes
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 
 _USUAL = {"trees": 0.4, "process": 0.45, "users": 0.6, "network": 0.15}
 _LEEWAY = 0.25  # the prior standard deviation of a weight, which keeps a small cohort near the usual ones

@@ -7,9 +7,9 @@ import numpy as np
 
 from cassubts.model.ensemble.history import History, fit_history, recall, recall_out_of_fold
 from cassubts.model.ensemble.inputs import Inputs
-from cassubts.model.line import fit_line, on_line
+from cassubts.model.ridge import fit_line, on_line
 from cassubts.model.trees import Trees, TreeSettings
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 
 _HEAD_START = 0.5  # the trees start from this share of a linear fit, since they draw a slope poorly
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from cassubts.model.target import to_log
-from cassubts.pipeline.packed import Array
-from cassubts.pipeline.protocol import Protocol
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.task.protocol import Protocol
 
 MARKS = 6
 

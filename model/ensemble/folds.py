@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 
 
 def folds(order: Array, count: int) -> Iterator[tuple[Array, Array]]:

@@ -4,8 +4,8 @@ import numpy as np
 
 from cassubts.model.ensemble.folds import folds
 from cassubts.model.ensemble.inputs import Inputs
-from cassubts.model.line import fit_line, on_line
-from cassubts.pipeline.packed import Array
+from cassubts.model.ridge import fit_line, on_line
+from cassubts.pipeline.ragged import Array
 
 History = dict[str, Array]
 """For each role, [known ids, 4]: the number of the user's cascades, and the sums of how far they beat their

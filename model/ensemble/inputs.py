@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from scipy.sparse import vstack
 
-from cassubts.model.ensemble.attendance import Attendance, Vocabulary, attendance_of, mentions, vocabulary_of
+from cassubts.model.ensemble.incidence import Attendance, Vocabulary, attendance_of, mentions, vocabulary_of
 from cassubts.model.features import Features, graph_features
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
 
 _ACTIVITY = ("dynamics.observed", "dynamics.after_50")

@@ -13,7 +13,7 @@ from scipy.linalg import cholesky, lapack
 from scipy.optimize import minimize
 
 from cassubts.model.ensemble.inputs import Inputs
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 
 _STEPS = 14
 _REACH = 6  # how far a parameter's logarithm may move from its start

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from cassubts.model.ensemble.boosting import Boosting
+from cassubts.model.ensemble.gaussian_process import Process
 from cassubts.model.ensemble.inputs import Inputs
 from cassubts.model.ensemble.kernel import Kernel
 from cassubts.model.ensemble.network import new_network
-from cassubts.model.ensemble.process import Process
 from cassubts.model.interface import Model
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
 
 if TYPE_CHECKING:

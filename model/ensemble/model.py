@@ -9,16 +9,16 @@ from cassubts.model.ensemble.blend import Blend, fit_blend
 from cassubts.model.ensemble.boosting import Boosting
 from cassubts.model.ensemble.curve import MARKS, between_marks, marks_of, rising, true_curves
 from cassubts.model.ensemble.folds import folds
+from cassubts.model.ensemble.gaussian_process import fit_process
 from cassubts.model.ensemble.inputs import Inputs, Reader
 from cassubts.model.ensemble.members import Members, Votes
 from cassubts.model.ensemble.network import Networks
-from cassubts.model.ensemble.process import fit_process
 from cassubts.model.ensemble.ranges import Ranges, fit_ranges
 from cassubts.model.ensemble.settings import EnsembleSettings
 from cassubts.model.interface import Fitting, Model, Outlook
-from cassubts.pipeline.packed import Array
-from cassubts.pipeline.protocol import SIDE_COLUMNS
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.task.protocol import SIDE_COLUMNS
 
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 5000  # once so many cascades have been held out, the other folds are skipped

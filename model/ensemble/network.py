@@ -8,7 +8,7 @@ import numpy as np
 
 from cassubts.model.interface import Fitting, Model
 from cassubts.model.registry import model_class
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
 
 if TYPE_CHECKING:

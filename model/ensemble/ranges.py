@@ -7,8 +7,8 @@ import numpy as np
 
 from cassubts.model.ensemble.folds import folds
 from cassubts.model.ensemble.inputs import Inputs
-from cassubts.model.line import fit_line, on_line
-from cassubts.pipeline.packed import Array
+from cassubts.model.ridge import fit_line, on_line
+from cassubts.pipeline.ragged import Array
 
 _PENALTY = 2000
 _EASIEST = 0.3  # of the mean error

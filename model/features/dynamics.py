@@ -4,7 +4,7 @@ import numpy as np
 
 from cassubts.model.features.reduce import largest, mean, nth, total
 from cassubts.model.features.table import Columns, log_count
-from cassubts.pipeline.packed import Ragged
+from cassubts.pipeline.ragged import Ragged
 
 INTERVALS = 12
 

@@ -11,9 +11,9 @@ from cassubts.model.features.side import side_features, usable_inputs
 from cassubts.model.features.table import Table
 from cassubts.model.features.topics import Topics
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.packed import Array
-from cassubts.pipeline.protocol import SIDE_COLUMNS
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.task.protocol import SIDE_COLUMNS
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from cassubts.model.features.dynamics import early_dynamics
 from cassubts.model.features.repost import repost_network
 from cassubts.model.features.table import Table, grouped
-from cassubts.pipeline.packed import Graphs
+from cassubts.pipeline.ragged import Graphs
 
 
 def graph_features(graphs: Graphs, window: int) -> Table:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cassubts.pipeline.packed import Array, Ragged
+from cassubts.pipeline.ragged import Array, Ragged
 
 
 def total(table: Ragged, values: Array) -> Array:

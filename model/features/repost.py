@@ -4,8 +4,8 @@ import numpy as np
 
 from cassubts.model.features.reduce import largest, mean, nth, total
 from cassubts.model.features.table import Columns, log_count
-from cassubts.pipeline.centrality import centrality
-from cassubts.pipeline.packed import Array, Ragged
+from cassubts.pipeline.ragged import Array, Ragged
+from cassubts.pipeline.stages.centrality import centrality
 
 
 def repost_network(nodes: Ragged, events: Ragged) -> Columns:

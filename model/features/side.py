@@ -7,7 +7,7 @@ import polars as pl
 
 from cassubts.model.features.table import Columns, grouped, log_count
 from cassubts.model.features.topics import HASHTAG, LINK, MENTION, Topics
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 
 _FOLLOWING = re.compile("context_follow_.*|post_followers|post_following")
 

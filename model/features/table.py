@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 
 Columns = dict[str, Array]
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 
 LINK = r"(?i)(?:https?://|www\.)[!-~]+"
 HASHTAG = r"[#＃]\w"

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from pathlib import Path
 
-from cassubts.model.outputs import check_writable, replace_files
 from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.storage.outputs import check_writable, replace_files
 
 LEDGER = ".cassubts-report.json"
 

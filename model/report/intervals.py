@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 
 DRAWS = 2000
 LEVEL = 0.95

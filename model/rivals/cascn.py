@@ -27,14 +27,14 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 
-from cassubts.model.batch import Batch, Encoded
 from cassubts.model.distinct import tally
 from cassubts.model.edges import distinct_edges
+from cassubts.model.neural.batch import Batch, Encoded
 from cassubts.model.rivals.intervals import interval_count, interval_of
 from cassubts.model.rivals.layers import perceptron, weighted_sum
 from cassubts.model.rivals.leaves import GraphSettings, Merged, OnMergedGraph
 from cassubts.model.settings import Width
-from cassubts.pipeline.packed import Array, Graphs, Ragged
+from cassubts.pipeline.ragged import Array, Graphs, Ragged
 
 ALPHA = 0.95
 COLUMNS = 12

@@ -20,12 +20,12 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 
-from cassubts.model.batch import Batch, Encoded, Table
 from cassubts.model.edges import neighbours
+from cassubts.model.neural.batch import Batch, Encoded, Table
 from cassubts.model.rivals.intervals import interval_count, interval_of
 from cassubts.model.rivals.layers import perceptron, weighted_sum
 from cassubts.model.rivals.leaves import GraphSettings, OnMergedGraph
-from cassubts.pipeline.packed import Array, Graphs, Ragged
+from cassubts.pipeline.ragged import Array, Graphs, Ragged
 
 ROUTINGS = 3
 

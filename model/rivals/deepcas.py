@@ -26,14 +26,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
-from cassubts.model.batch import Batch, Encoded
 from cassubts.model.distinct import distinct
 from cassubts.model.edges import distinct_edges
 from cassubts.model.interface import Fitting
+from cassubts.model.neural.batch import Batch, Encoded
 from cassubts.model.rivals.layers import perceptron, weighted_sum
 from cassubts.model.rivals.users import UserSettings, WithUsers
 from cassubts.model.settings import Width
-from cassubts.pipeline.packed import Array, Graphs, Ragged, offsets_of
+from cassubts.pipeline.ragged import Array, Graphs, Ragged, offsets_of
 from cassubts.pipeline.shards import Shards
 
 WALKS_A_ROUND = 5

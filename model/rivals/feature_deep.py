@@ -9,13 +9,13 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 
-from cassubts.model.batch import Batch, Encoded, Packed
-from cassubts.model.line import fit_scale
 from cassubts.model.neural import Neural
+from cassubts.model.neural.batch import Batch, Encoded, Packed
+from cassubts.model.ridge import fit_scale
 from cassubts.model.rivals.inputs import features
 from cassubts.model.rivals.layers import perceptron
 from cassubts.model.settings import Positive, TrainerSettings, Width
-from cassubts.pipeline.packed import Array, Graphs
+from cassubts.pipeline.ragged import Array, Graphs
 
 
 @dataclass(frozen=True)

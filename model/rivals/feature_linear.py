@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cassubts.model.interface import Fitting, Model
-from cassubts.model.line import fit_line, on_line
+from cassubts.model.ridge import fit_line, on_line
 from cassubts.model.rivals.inputs import features_of
 from cassubts.model.settings import Positive, Settings
 from cassubts.model.target import targets
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
 
 _RIDGES = [10.0**power for power in range(6)]

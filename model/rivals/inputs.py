@@ -8,7 +8,7 @@ import polars as pl
 
 from cassubts.model.features import Table, graph_features
 from cassubts.model.features.side import side_features
-from cassubts.pipeline.packed import Array, Graphs
+from cassubts.pipeline.ragged import Array, Graphs
 from cassubts.pipeline.shards import Shards
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 
 
 def interval_count(most: int, window: int) -> int:

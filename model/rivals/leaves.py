@@ -14,7 +14,7 @@ from cassubts.model.distinct import distinct
 from cassubts.model.edges import distinct_edges
 from cassubts.model.neural import Neural
 from cassubts.model.settings import Count, Positive, TrainerSettings, Width
-from cassubts.pipeline.packed import Array, Graphs, Ragged, offsets_of
+from cassubts.pipeline.ragged import Array, Graphs, Ragged, offsets_of
 from cassubts.pipeline.shards import Shards
 
 

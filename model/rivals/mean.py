@@ -4,7 +4,7 @@ import numpy as np
 
 from cassubts.model.interface import Fitting, Model
 from cassubts.model.target import targets
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from cassubts.model.neural import Neural
 from cassubts.model.settings import Count, Positive, TrainerSettings, Width
-from cassubts.pipeline.packed import Array, Graphs
+from cassubts.pipeline.ragged import Array, Graphs
 from cassubts.pipeline.shards import Shards
 
 UNKNOWN = 0

@@ -13,7 +13,7 @@ from cassubts.model.rivals.inputs import features_of
 from cassubts.model.settings import Count, Positive, Settings, Width
 from cassubts.model.target import targets
 from cassubts.model.trees import Trees, TreeSettings
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from cassubts.model.features.reduce import largest, total
 from cassubts.model.study.hindsight import whole_lives
 from cassubts.model.study.trial import Lab, Trial
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 
 MOST_NODES = 2000
 

@@ -5,9 +5,9 @@ import numpy as np
 from cassubts.model.features import GROUPS, Features, Table
 from cassubts.model.features.reduce import largest
 from cassubts.model.study.trial import Experiment, Lab, too_small
-from cassubts.pipeline.durations import DAY
-from cassubts.pipeline.packed import Array
-from cassubts.pipeline.protocol import ALL_HOURS
+from cassubts.pipeline.ragged import Array
+from cassubts.pipeline.task.durations import DAY
+from cassubts.pipeline.task.protocol import ALL_HOURS
 
 ALL, AVERAGE = "all features", "average growth"
 WITH_TEXT, HAS_TEXT = "content, on posts with text", "whether a post has text"

@@ -8,7 +8,7 @@ import polars as pl
 
 from cassubts.model.study.options import PeakRule
 from cassubts.model.study.peaks import find_peaks
-from cassubts.pipeline.packed import Array, Ragged, ranges
+from cassubts.pipeline.ragged import Array, Ragged, ranges
 from cassubts.pipeline.shards import Shards
 
 _QUARTER_HOUR = 900  # every time zone is a whole number of these from UTC

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from cassubts.model.moments import parse_moments
 from cassubts.model.settings import option
-from cassubts.pipeline.durations import DAY, UNITS, YEAR, parse_duration
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.protocol import Protocol
+from cassubts.pipeline.task.durations import DAY, UNITS, YEAR, parse_duration
+from cassubts.pipeline.task.protocol import Protocol
 
 RUNGS = 8
 INTERVALS = 73

@@ -13,8 +13,8 @@ from cassubts.model.study.examples import Example
 from cassubts.model.study.experiments import AVERAGE, HOURS
 from cassubts.model.study.tree import Tree
 from cassubts.model.study.trial import Lab, Trial
-from cassubts.pipeline.durations import DAY, YEAR
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
+from cassubts.pipeline.task.durations import DAY, YEAR
 
 HARD, EASY = COLOURS[1], COLOURS[0]
 _BURST_COLOURS = np.array([*COLOURS[1:4], COLOURS[0], *COLOURS[4:]])

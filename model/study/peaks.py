@@ -10,7 +10,7 @@ With c(j) the entries in interval j from the post, j is a peak if
 import numpy as np
 
 from cassubts.model.study.options import PeakRule
-from cassubts.pipeline.packed import Array, Ragged, run_starts
+from cassubts.pipeline.ragged import Array, Ragged, run_starts
 
 
 def find_peaks(entries: Ragged, rule: PeakRule) -> Ragged:

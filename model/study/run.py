@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from cassubts.model.report.folder import check_out, write_out
+from cassubts.model.report.spreadsheet import csv_bytes
 from cassubts.model.settings import builtin
-from cassubts.model.spreadsheet import csv_bytes
 from cassubts.model.study.options import PeakRule, StudyOptions
 from cassubts.pipeline.shards import Shards
 

@@ -10,8 +10,8 @@ from cassubts.model.study.examples import tallest_late_peak
 from cassubts.model.study.experiments import ALL, HAS_TEXT, HOURS, PERIODS, WITH_TEXT, no_time_of_day, strong_above
 from cassubts.model.study.trial import FEWEST_TEST, Experiment, Lab
 from cassubts.model.study.wording import listed, number, percent, sentence
-from cassubts.pipeline.durations import format_moment
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
+from cassubts.pipeline.task.durations import format_moment
 
 PAPER = "Cao, Liu and Xu, “Why cannot long-term cascade be predicted?”, R. Soc. Open Sci. 8: 202245 (2021)"
 _SCORES = ("RMSE", "rmse", number), ("MSLE", "msle", number), ("Power", "power", percent)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from cassubts.model.study.examples import MOST_NODES, Example
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
 
 

@@ -12,7 +12,7 @@ from cassubts.model.study.hindsight import Hindsight
 from cassubts.model.study.options import PeakRule
 from cassubts.model.target import to_count, to_log
 from cassubts.model.trees import Trees, TreeSettings
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
 
 FEWEST_TRAIN, FEWEST_VAL, FEWEST_TEST = 50, 10, 20

@@ -3,7 +3,7 @@
 from cassubts.model.report.intervals import estimate
 from cassubts.model.report.page import Finding
 from cassubts.model.study.wording import sentence
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 
 HOLDS, FAILS, UNCLEAR, NOT_FOUND, UNTESTED = "Holds", "Does not hold", "Unclear", "Not found", "Not tested"
 IN_RMSE, IN_MSLE, IN_BIAS = "In RMSE only", "In MSLE only", "In bias only"

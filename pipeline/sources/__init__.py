@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from cassubts.pipeline.durations import DAY, Clock
-from cassubts.pipeline.protocol import ALL_HOURS
+from cassubts.pipeline.task.durations import DAY, Clock
+from cassubts.pipeline.task.protocol import ALL_HOURS
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from cassubts.pipeline.durations import UNITS
 from cassubts.pipeline.events import Capture, Events
-from cassubts.pipeline.files import Span
-from cassubts.pipeline.job import Job
-from cassubts.pipeline.packed import Array, bounds_of
-from cassubts.pipeline.protocol import Protocol
-from cassubts.pipeline.tables.rows import ROUNDED, Rows
+from cassubts.pipeline.ragged import Array, bounds_of
+from cassubts.pipeline.raw.files import Span
+from cassubts.pipeline.raw.rows import ROUNDED, Rows
+from cassubts.pipeline.stages.job import Job
+from cassubts.pipeline.task.durations import UNITS
+from cassubts.pipeline.task.protocol import Protocol
 
 _NOT_TEXT = "it is not UTF-8 text: the file is in another encoding, or packed with no ending that says so"
 _LATEST = 10**11  # no time after a path has more than 11 digits
@@ -111,7 +111,7 @@ def _posted(typed: pl.Series, protocol: Protocol) -> pl.Series:
     plain = pl.Series(np.abs(numbers.to_numpy()) <= _LATEST // 10)
     if protocol.clock != "seconds" or plain.all():
         return numbers.zip_with(plain, numbers.clear(len(numbers)))
-    from cassubts.pipeline.tables.times import parse_times  # brings in pyarrow, which epoch seconds do without
+    from cassubts.pipeline.raw.times import parse_times  # brings in pyarrow, which epoch seconds do without
 
     rows = Rows(typed.alias("time").to_frame().with_row_index("line").drop_nulls(), len(typed))
     parse_times(rows, protocol.timezone, None)

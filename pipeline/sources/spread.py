@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from cassubts.pipeline.packed import Array, Ragged
+from cassubts.pipeline.ragged import Array, Ragged
 
 Chance = Callable[[Array, Array, Array], Array]
 

@@ -7,14 +7,14 @@ import networkx as nx
 import numpy as np
 import polars as pl
 
-from cassubts.pipeline.encoding import from_tensors, to_tensors
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.events import Capture, Events
-from cassubts.pipeline.job import Job
-from cassubts.pipeline.packed import Ragged
-from cassubts.pipeline.protocol import Protocol
+from cassubts.pipeline.ragged import Ragged
 from cassubts.pipeline.sources import paths
 from cassubts.pipeline.sources.spread import independent_cascade, linear_threshold, spread
+from cassubts.pipeline.stages.job import Job
+from cassubts.pipeline.storage.encoding import from_tensors, to_tensors
+from cassubts.pipeline.task.protocol import Protocol
 
 EDGES_A_NODE = 1992 / 880
 MOST_NODES, MOST_EDGES, MOST_CASCADES = 1_000_000, 10_000_000, 10_000_000

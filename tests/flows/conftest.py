@@ -18,7 +18,7 @@ PATIENCE = 400  # seconds, which only a hang uses up
 @pytest.fixture(scope="session")
 def server():
     """The address of a real Prefect server's API."""
-    from cassubts.flows.server import local_server
+    from cassubts.flows.scheduling.server import local_server
 
     with local_server(port=0, ui=False) as address:
         yield f"{address}/api"

@@ -9,16 +9,16 @@ from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
 from prefect.exceptions import ParameterTypeError
 
 from benchmarks.simulate import simulate
-from cassubts.flows import tasks
 from cassubts.flows.prepare import prepare_flow
+from cassubts.flows.scheduling import tasks
 from cassubts.flows.summary import markdown_summary
 from cassubts.flows.train import train_flow
 from cassubts.model.train_options import TrainOptions
-from cassubts.pipeline import build
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.options import PrepOptions
 from cassubts.pipeline.prepare import prepare
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.stages import order as build
+from cassubts.pipeline.task.options import PrepOptions
 
 STAGES = {"Check inputs", "Read input", "Build graphs and snapshots", "Choose cohort", "Split", "Publish"}
 

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from cassubts.flows.cli.train import app
 from cassubts.flows.run_summary import run_summary
-from cassubts.model import trainer
+from cassubts.model.neural import trainer
 from cassubts.model.run import Run, train
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from cassubts.model.metrics import score, score_splits
+from cassubts.model.evaluate.metrics import score, score_splits
 from cassubts.model.target import to_count, to_log
 
 PLUS_ONE, FLOORED = "log2(growth + 1)", "log2(max(growth, 1))"

@@ -9,9 +9,9 @@ from cassubts.flows.forecast import forecast
 from cassubts.model.neural import Neural
 from cassubts.model.registry import MODELS, model_class
 from cassubts.model.run import Run, train
-from cassubts.pipeline import files
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.prepare import prepare
+from cassubts.pipeline.raw import files
 from cassubts.pipeline.shards import Shards
 
 CASCADES = 150

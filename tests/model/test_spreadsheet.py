@@ -1,6 +1,6 @@
 import polars as pl
 
-from cassubts.model.spreadsheet import csv_bytes
+from cassubts.model.report.spreadsheet import csv_bytes
 
 
 def test_only_text_that_would_run_is_changed():

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from cassubts.model import batch
-from cassubts.model.batch import Packed
 from cassubts.model.interface import Fitting
+from cassubts.model.neural import batch
+from cassubts.model.neural.batch import Packed
+from cassubts.model.neural.trainer import apply_network, fit_network
 from cassubts.model.settings import TrainerSettings
-from cassubts.model.trainer import apply_network, fit_network
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.packed import Ragged
+from cassubts.pipeline.ragged import Ragged
 
 CPU = torch.device("cpu")
 X = np.random.default_rng(0).normal(size=(100, 1))

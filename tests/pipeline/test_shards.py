@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from benchmarks.simulate import simulate
-from cassubts.pipeline import files
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.prepare import prepare
+from cassubts.pipeline.raw import files
 from cassubts.pipeline.shards import Shards
 
 

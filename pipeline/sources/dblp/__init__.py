@@ -11,17 +11,17 @@ from uuid import uuid4
 import numpy as np
 import polars as pl
 
-from cassubts.pipeline.encoding import to_parquet
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.events import Capture
-from cassubts.pipeline.job import Job
-from cassubts.pipeline.packed import Array
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.sources.dblp.cascades import Group, cuts, read
 from cassubts.pipeline.sources.dblp.context import context
 from cassubts.pipeline.sources.dblp.network import Network, choose_papers, connect
 from cassubts.pipeline.sources.dblp.parsing import parse_files
 from cassubts.pipeline.sources.dblp.records import totals
-from cassubts.pipeline.store import digest
+from cassubts.pipeline.stages.job import Job
+from cassubts.pipeline.storage.encoding import to_parquet
+from cassubts.pipeline.storage.store import digest
 
 ENTRIES_A_BLOCK, _EDGES_AN_ENTRY = 200_000, 16
 _STRAY, _PARTIAL = 0.1, 0.8

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from cassubts.pipeline.encoding import from_parquet
 from cassubts.pipeline.events import Events
-from cassubts.pipeline.packed import Array, Ragged, offsets_of
-from cassubts.pipeline.protocol import Protocol
+from cassubts.pipeline.ragged import Array, Ragged, offsets_of
 from cassubts.pipeline.sources.dblp.network import Network, pair
+from cassubts.pipeline.storage.encoding import from_parquet
+from cassubts.pipeline.task.protocol import Protocol
 
 SILENT_YEARS = 3
 _TRIES = 1 << 18  # pairs of papers tried at a time, few enough to stay in the processor's cache

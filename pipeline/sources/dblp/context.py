@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from cassubts.pipeline.packed import Array, Ragged
+from cassubts.pipeline.ragged import Array, Ragged
 from cassubts.pipeline.sources.dblp.network import Network
 
 

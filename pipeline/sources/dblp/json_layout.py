@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self
 import msgspec
 import polars as pl
 
-from cassubts.pipeline.files import LINE_END
+from cassubts.pipeline.raw.files import LINE_END
 from cassubts.pipeline.sources.dblp.records import LONGEST_ID, Problem, Records
 
 _Id = Annotated[str, msgspec.Meta(min_length=1, max_length=LONGEST_ID)] | int

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from cassubts.pipeline.packed import Array, Ragged, run_starts
+from cassubts.pipeline.ragged import Array, Ragged, run_starts
 
 
 @dataclass(frozen=True)

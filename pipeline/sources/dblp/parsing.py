@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from cassubts.pipeline.encoding import to_parquet
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.files import RawFile, Span
-from cassubts.pipeline.job import Job
+from cassubts.pipeline.raw.files import RawFile, Span
 from cassubts.pipeline.sources.dblp.json_layout import JsonLayout
 from cassubts.pipeline.sources.dblp.snap_layout import SnapLayout
 from cassubts.pipeline.sources.dblp.text_layout import TextLayout
-from cassubts.pipeline.store import Store
+from cassubts.pipeline.stages.job import Job
+from cassubts.pipeline.storage.encoding import to_parquet
+from cassubts.pipeline.storage.store import Store
 
 Layout = JsonLayout | TextLayout | SnapLayout
 Block = dict[str, Any]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from cassubts.pipeline.packed import Array, offsets_of
+from cassubts.pipeline.ragged import Array, offsets_of
 
 LONGEST_ID = 500  # an id is copied once for each of its references
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import polars as pl
 
-from cassubts.pipeline.files import LINE_END
+from cassubts.pipeline.raw.files import LINE_END
 from cassubts.pipeline.sources.dblp.records import LONGEST_ID, Problem, Records, lines_of
 
 _PAIR = r'^"?(?<first>[^\s,;"\x{fffd}]+)"?[ \t,;]+"?(?<second>[^\s,;"\x{fffd}]+)"?$'

@@ -10,11 +10,11 @@ from itertools import pairwise
 
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.events import Capture
-from cassubts.pipeline.job import Job
 from cassubts.pipeline.sources.events.assemble import assemble
 from cassubts.pipeline.sources.events.parse import parse
 from cassubts.pipeline.sources.events.pieces import BUCKETS, Piece
-from cassubts.pipeline.store import digest
+from cassubts.pipeline.stages.job import Job
+from cassubts.pipeline.storage.store import digest
 
 BLOCK_ROWS = 600_000
 

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from cassubts.pipeline.events import Events
-from cassubts.pipeline.graphs import order_by
-from cassubts.pipeline.packed import Array, run_starts
+from cassubts.pipeline.ragged import Array, run_starts
+from cassubts.pipeline.raw.rows import NO_VALUE
 from cassubts.pipeline.sources.events.pieces import Piece, read_pieces
-from cassubts.pipeline.tables.rows import NO_VALUE
+from cassubts.pipeline.stages.graphs import order_by
 
 _NEVER = np.iinfo(np.int64).max
 

@@ -4,16 +4,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.files import RawFile
-from cassubts.pipeline.job import Job
-from cassubts.pipeline.protocol import Protocol
+from cassubts.pipeline.raw.columns import Columns
+from cassubts.pipeline.raw.days import Order
+from cassubts.pipeline.raw.files import RawFile
+from cassubts.pipeline.raw.rows import NO_VALUE, Rows, quoted
+from cassubts.pipeline.raw.scan import Scan, scan
+from cassubts.pipeline.raw.times import Findings, parse_times
 from cassubts.pipeline.sources.events.pieces import write_piece
-from cassubts.pipeline.store import Store
-from cassubts.pipeline.tables.columns import Columns
-from cassubts.pipeline.tables.days import Order
-from cassubts.pipeline.tables.rows import NO_VALUE, Rows, quoted
-from cassubts.pipeline.tables.scan import Scan, scan
-from cassubts.pipeline.tables.times import Findings, parse_times
+from cassubts.pipeline.stages.job import Job
+from cassubts.pipeline.storage.store import Store
+from cassubts.pipeline.task.protocol import Protocol
 
 _COLUMNS = ("cascade", "user", "time", "parent")
 _REMEDY = "Add a header that has it, or name yours with --{}-column"

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from cassubts.pipeline.packed import offsets_of
-from cassubts.pipeline.store import Store
+from cassubts.pipeline.ragged import offsets_of
+from cassubts.pipeline.storage.store import Store
 
 BUCKETS = 256  # every block opens every piece, so more would cost time by the square
 _READING = pa.ipc.IpcReadOptions(use_threads=False)

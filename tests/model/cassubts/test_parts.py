@@ -3,7 +3,6 @@ import math
 import numpy as np
 import torch
 
-from cassubts.model.batch import Packed
 from cassubts.model.cassubts.bigru import BiGRU
 from cassubts.model.cassubts.degree_maps import DegreeMaps
 from cassubts.model.cassubts.fusion import ChannelGate
@@ -11,7 +10,8 @@ from cassubts.model.cassubts.graph_attention import GraphAttention
 from cassubts.model.cassubts.head import Head
 from cassubts.model.cassubts.node_attention import NodeAttention
 from cassubts.model.cassubts.pooling import snapshot_mean
-from cassubts.pipeline.packed import Ragged, offsets_of
+from cassubts.model.neural.batch import Packed
+from cassubts.pipeline.ragged import Ragged, offsets_of
 
 
 def snapshots(lengths, sizes=None):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from cassubts.model.ensemble.gaussian_process import fit_process
 from cassubts.model.ensemble.history import fit_history, recall, recall_out_of_fold
 from cassubts.model.ensemble.inputs import Reader
-from cassubts.model.ensemble.process import fit_process
 from cassubts.model.target import targets
 
 

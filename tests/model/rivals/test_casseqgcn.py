@@ -3,7 +3,7 @@ import math
 import torch
 from torch.testing import assert_close
 
-from cassubts.model.batch import Table
+from cassubts.model.neural.batch import Table
 from cassubts.model.rivals.casseqgcn import route
 
 

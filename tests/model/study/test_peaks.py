@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from cassubts.model.study.options import PeakRule
 from cassubts.model.study.peaks import find_peaks
-from cassubts.pipeline.packed import Ragged, offsets_of
+from cassubts.pipeline.ragged import Ragged, offsets_of
 
 
 def peaks_of(*series, k=4, w=2, m=10):

@@ -1,9 +1,9 @@
 import pytest
 
 from cassubts.model.study.options import StudyOptions
-from cassubts.pipeline.durations import DAY
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.protocol import Protocol
+from cassubts.pipeline.task.durations import DAY
+from cassubts.pipeline.task.protocol import Protocol
 
 PAPER = Protocol("weibo", 3600, 4380 * 60, 450)
 

@@ -17,14 +17,14 @@ import polars as pl
 import pytest
 
 from benchmarks.citations import text, v10, v12, v13, v14
-from cassubts.pipeline import files
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.options import PrepOptions
 from cassubts.pipeline.prepare import observing, prepare, run
-from cassubts.pipeline.runner import Runner
+from cassubts.pipeline.raw import files
 from cassubts.pipeline.shards import Shards
 from cassubts.pipeline.sources import dblp
 from cassubts.pipeline.sources.dblp import cascades, parsing
+from cassubts.pipeline.stages.runner import Runner
+from cassubts.pipeline.task.options import PrepOptions
 
 SETTINGS = {"window": "4y", "horizon": "6y", "until": "2009", "min_observed": 3}
 ALL = {"window": "1y", "horizon": "2y", "until": "2020", "min_observed": 1}

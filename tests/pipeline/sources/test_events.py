@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from benchmarks.events import as_events
 from cassubts.pipeline import prepare as preparing
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.options import PrepOptions
 from cassubts.pipeline.prepare import observing, prepare
-from cassubts.pipeline.runner import Runner
+from cassubts.pipeline.raw import delimited, parquet
 from cassubts.pipeline.shards import Shards
 from cassubts.pipeline.sources import events
-from cassubts.pipeline.tables import delimited, parquet
+from cassubts.pipeline.stages.runner import Runner
+from cassubts.pipeline.task.options import PrepOptions
 
 TASK = {"window": "1h", "horizon": "24h", "min_observed": 1, "until": "2025-01-01"}
 T = 1_706_711_400

@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 from xopen import xopen
 
 from benchmarks.simulate import simulate
-from cassubts.pipeline import files
 from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.raw import files
 
 LINES = simulate(30)
 TEXT = "".join(LINES)

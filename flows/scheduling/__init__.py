@@ -1,0 +1,1 @@
+"""Prefect and Dask: jobs, their deployments and tasks, the server and the cluster."""

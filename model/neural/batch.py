@@ -1,0 +1,124 @@
+"""Encoded cascades as packed tensors on one device. A batch is a gather from them: nothing is collated."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cassubts.pipeline.ragged import Array, Ragged, offsets_of
+
+Encoded = dict[str, Ragged | Array]
+"""What a model makes of some cascades: tables grouped by cascade, and arrays with a row a cascade."""
+
+MOST_ROWS = 1 << 18
+"""A batch is worked in pieces of about this many table rows, which bounds memory whatever the cascades' sizes."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows grouped by cascade: cascade `i` owns rows `offsets[i]` to `offsets[i + 1]`."""
+
+    offsets: Tensor
+    owner: Tensor
+    """The cascade of each row."""
+    columns: dict[str, Tensor]
+
+    def __len__(self) -> int:
+        return len(self.owner)
+
+    def __getitem__(self, column: str) -> Tensor:
+        return self.columns[column]
+
+    @cached_property
+    def sizes(self) -> Tensor:
+        return self.offsets.diff()
+
+    def pointing(self, column: str, into: "Table") -> Tensor:
+        """Turn a column of row numbers that are local to each cascade, such as an edge's end, into rows of `into`."""
+        start = into.offsets.index_select(0, self.owner)
+        return self[column] + start.view(-1, *[1] * (self[column].dim() - 1))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some cascades. `batch[name]` is one of the encoder's tables, and `batch.values[name]` one of its arrays."""
+
+    size: int
+    tables: dict[str, Table]
+    values: dict[str, Tensor]
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, table: str) -> Table:
+        return self.tables[table]
+
+
+class Packed:
+    """Cascades encoded once and kept on the device, addressed by their rows in the shards.
+
+    Whole numbers are stored in the narrowest type that holds them. Batches have int64 and float32.
+    """
+
+    def __init__(self, chunks: Iterable[tuple[Array, Encoded]], device: torch.device) -> None:
+        found, sizes, pieces = [], dict[str, list[Array]](), dict[tuple[str, str], list[Array]]()
+        for rows, encoded in chunks:
+            found.append(rows)
+            for name, part in encoded.items():
+                if isinstance(part, Ragged):
+                    sizes.setdefault(name, []).append(part.sizes)
+                for column, array in (part.columns if isinstance(part, Ragged) else {"": part}).items():
+                    pieces.setdefault((name, column), []).append(_narrow(array))
+        rows = np.concatenate(found)
+        self.device = device
+        self._place = np.full(rows.max(initial=-1) + 1, len(rows))
+        self._place[rows] = np.arange(len(rows))
+        self._sizes = {name: np.concatenate(parts) for name, parts in sizes.items()}
+        self._starts = {name: self._tensor(offsets_of(each)) for name, each in self._sizes.items()}
+        self._weight = sum(self._sizes.values(), np.ones(len(rows), np.int64))
+        # Each column's pieces are let go as it is joined, so that the data is never held twice.
+        self._columns = {key: self._tensor(np.concatenate(pieces.pop(key))) for key in list(pieces)}
+
+    def values(self, name: str, rows: Array) -> Array:
+        """Return these rows of one of the encoder's arrays."""
+        return self._columns[name, ""][self._tensor(self._place[rows])].cpu().numpy()
+
+    def batch(self, rows: Array) -> Batch:
+        places = self._place[rows]
+        chosen, tables = self._tensor(places), {}
+        for name, all_sizes in self._sizes.items():
+            bounds = offsets_of(all_sizes[places])
+            offsets, total = self._tensor(bounds), int(bounds[-1])
+            owner = torch.repeat_interleave(offsets.diff(), output_size=total)
+            shift = self._starts[name].index_select(0, chosen) - offsets[:-1]
+            index = shift.index_select(0, owner) + torch.arange(total, device=self.device)
+            columns = {key[1]: _gather(column, index) for key, column in self._columns.items() if key[0] == name}
+            tables[name] = Table(offsets, owner, columns)
+        values = {key[0]: _gather(column, chosen) for key, column in self._columns.items() if key[0] not in tables}
+        return Batch(len(rows), tables, values)
+
+    def pieces(self, rows: Array) -> Iterator[Array]:
+        """Cut `rows` into runs of about `MOST_ROWS` table rows. No cascade is cut."""
+        weight = self._weight[self._place[rows]]
+        piece = (np.cumsum(weight) - weight) // MOST_ROWS
+        yield from np.split(rows, np.flatnonzero(np.diff(piece)) + 1)
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+
+def _narrow(array: Array) -> Array:
+    if array.dtype.kind not in "iu":
+        return array
+    largest = max(int(array.max(initial=0)), -int(array.min(initial=0)))
+    return array.astype(np.min_scalar_type(-largest - 1))
+
+
+def _gather(column: Tensor, index: Tensor) -> Tensor:
+    rows = column.index_select(0, index)
+    if rows.dtype == torch.bool:
+        return rows
+    return rows.float() if rows.is_floating_point() else rows.long()

@@ -1,0 +1,142 @@
+"""Tables as text: finds the header and the separator, and parses blocks of rows."""
+
+import csv
+import io
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.raw.columns import Columns
+from cassubts.pipeline.raw.files import RawFile, Span
+from cassubts.pipeline.raw.quotes import LONGEST_ROW, whole_rows
+from cassubts.pipeline.raw.rows import Rows
+
+BLOCK = 16 << 20
+HEAD, HEAD_LINES, MOST_COLUMNS = 1 << 20, 50, 2000
+_SEPARATORS = ",\t;|"
+
+
+@dataclass(frozen=True)
+class Delimited:
+    file: RawFile
+    header: list[str]
+    places: dict[str, int]
+    separator: str
+    line_end: bytes
+    start: int
+    """The byte after the header."""
+    first_line: int
+    """The lines up to there."""
+    unit = "line"
+
+    @classmethod
+    def open(cls, file: RawFile, head: bytes, columns: Columns) -> Self:
+        """Take as the header the first line of `head` that names the columns."""
+        if not head.removeprefix(BOM_UTF8).strip():
+            raise InputError(f"{file} is empty: export it again, or remove it.")
+        if b"\0" in head[:1024]:
+            raise InputError(f"{file} is neither UTF-8 text nor Parquet: save it as CSV UTF-8.")
+        lines = head.splitlines(keepends=True)[:HEAD_LINES]
+        tries = [(_cells(line, mark), mark, number) for number, line in enumerate(lines, 1) for mark in _SEPARATORS]
+
+        def merit(header: list[str]) -> tuple[int, ...]:
+            found = columns.among(header)
+            return (1,) if columns.suffice(found) else (0, len(found), len(header))
+
+        header, separator, number = max(tries, key=lambda each: merit(each[0]))
+        places = columns.locate(header, f"{file}, line {number}")
+        if len(header) > MOST_COLUMNS:
+            raise InputError(f"{file} has over {MOST_COLUMNS:,} columns: export only those that are needed.")
+        line_end = b"\r" if b"\n" not in head and b"\r" in head else b"\n"
+        return cls(file, header, places, separator, line_end, sum(map(len, lines[:number])), number)
+
+    def blocks(self, scratch: Path) -> Iterator[Span]:
+        return whole_rows(self._below_header(scratch), self.separator.encode())
+
+    def _below_header(self, scratch: Path) -> Iterator[Span]:
+        skip = self.start
+        for span in self.file.spans(scratch, re.compile(self.line_end), BLOCK):
+            skipped = min(skip, span.stop - span.start)
+            skip -= skipped
+            if span.stop - span.start > BLOCK + LONGEST_ROW:
+                raise InputError(f"{self.file} has a line of over {LONGEST_ROW >> 20} MiB: check that it is a table.")
+            yield replace(span, start=span.start + skipped)
+
+    def read(self, span: Span) -> Rows:
+        data, damaged = span.read(), False
+        if self.line_end == b"\r":
+            data = data.replace(b"\r", b"\n")
+        if not (is_ascii := data.isascii()):
+            sound = data.decode(errors="replace").encode()
+            data, damaged = sound.replace(BOM_UTF8, b""), sound != data
+        rows = self._parse(data) or self._parse_with_care(data.decode())
+        if not is_ascii or any(mark in data for mark in {b" ", b"\t", b"\r", b'"'} - {self.separator.encode()}):
+            rows.trim()
+        rows.plain = not any(mark in data for mark in b".eE#nN")
+        for column in self.places if damaged or b"\0" in data else ():
+            unread = pl.col(column).str.contains("[\0\ufffd]" if damaged else "\0")
+            rows.refuse(unread, column, f"its {column} {{}} is not UTF-8 text, so save the file as CSV UTF-8")
+        header_again = [pl.col(name).eq_missing(self.header[place].strip()) for name, place in self.places.items()]
+        if rows.frame.select(header_again[0].any()).item():
+            rows.frame = rows.frame.remove(*header_again)
+        return rows
+
+    def _parse(self, data: bytes) -> Rows | None:
+        """Parse well-formed rows quickly. Return None unless every line is accounted for."""
+        lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) + (not data.endswith(b"\n"))
+        mostly_missing = lines * len(self.header) > 2 * len(data)  # polars would set aside memory for every cell
+        if mostly_missing or (b'"' in data and f'{self.separator} "'.encode() in data):
+            return None
+        try:
+            frame = pl.read_csv(
+                data,
+                has_header=False,
+                separator=self.separator,
+                schema={f"column_{place}": pl.String for place in range(len(self.header))},
+                infer_schema_length=0,
+                truncate_ragged_lines=False,
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        line = pl.int_range(1, len(frame) + 1, dtype=pl.UInt32)
+        if len(frame) != lines:
+            inner = frame.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))).to_series()
+            if len(frame) + inner.sum() != lines:
+                return None
+            line += inner.cum_sum() - inner
+        return Rows(frame.select(line=line, **{name: pl.nth(place) for name, place in self.places.items()}), lines)
+
+    def _parse_with_care(self, text: str) -> Rows:
+        """Parse a row at a time, to pass stray quotes and spare separators, and to name the lines that are bad."""
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=self.separator, skipinitialspace=True, strict=True)
+        rows, width = Rows(pl.DataFrame(), 0), len(self.header)
+        kept: list[list[int | str | None]] = []
+        while True:
+            line = reader.line_num + 1
+            try:
+                cells = next(reader)
+            except StopIteration:
+                break
+            except csv.Error:
+                rows.blame(line, "a quoted cell is not closed where it should be", reader.line_num + 1 - line)
+                continue
+            if "".join(cells[width:]).strip():
+                rows.blame(line, f"it has {len(cells)} cells and the header has {width}")
+            elif cells:
+                kept.append([line, *(cells[at] or None if at < len(cells) else None for at in self.places.values())])
+        schema = {"line": pl.UInt32(), **dict.fromkeys(self.places, pl.String())}
+        return replace(rows, frame=pl.DataFrame(kept, schema, orient="row"), lines=reader.line_num)
+
+
+def _cells(line: bytes, separator: str) -> list[str]:
+    with suppress(csv.Error):
+        return next(csv.reader([line.decode("utf-8-sig", "replace")], delimiter=separator, skipinitialspace=True))
+    return []

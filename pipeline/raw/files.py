@@ -1,0 +1,175 @@
+"""Finds the raw files and cuts them into blocks of whole records."""
+
+import re
+import tarfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import IO
+from uuid import uuid4
+
+from xopen import xopen
+
+from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.storage.store import MARKER
+
+BLOCK = 12 << 20
+LONGEST_RECORD = 256 << 20
+MOST_UNPACKED, MOST_RATIO = 256 << 20, 200  # a file may unpack to 256 MiB, or to 200 times its size if that is more
+LINE_END = re.compile(rb"\n")
+
+_COMPRESSED = (".zip", ".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz")
+_TAR = re.compile(r"\.(tgz|tar(\.\w+)?)$", re.IGNORECASE)
+_NOT_DATA = re.compile(
+    r"\..*|__macosx|thumbs\.db|desktop\.ini|_success|_(common_)?metadata|(readme|licen[sc]e)(\..*)?"
+    r"|.*(\.(part|tmp|crdownload)|~|zone\.identifier)",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Span:
+    """A block: bytes `start` to `stop` of a plain file, which is a scratch copy if the input was compressed."""
+
+    path: Path
+    start: int
+    stop: int
+    progress: int
+    """The bytes of input, as stored, that it stands for."""
+    scratch: bool = False
+
+    def read(self) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(self.start)
+            return file.read(self.stop - self.start)
+
+
+@dataclass(frozen=True)
+class RawFile:
+    """A file, or one member of a zip."""
+
+    path: Path
+    size: int
+    member: str | None = None
+    digest: str = ""
+
+    def __str__(self) -> str:
+        return bytes(self.path / (self.member or "")).decode(errors="replace")
+
+    @property
+    def compressed(self) -> bool:
+        return self.path.suffix.lower() in _COMPRESSED
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """Open the unpacked bytes."""
+        with self.path.open("rb") as stored, _unpacking(self):
+            if self.member is not None:
+                with zipfile.ZipFile(stored) as archive, archive.open(self.member) as stream:
+                    yield stream
+            elif self.compressed:
+                with xopen(stored, "rb", threads=0) as stream:
+                    yield from self._only_member(stream) if _TAR.search(self.path.name) else [stream]
+            else:
+                yield stored
+
+    def _only_member(self, stream: IO[bytes]) -> Iterator[IO[bytes]]:
+        """A tar has no index, so a second file in it shows only once the first has been read."""
+        with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 20) as archive:
+            members = (each for each in archive if each.isfile() and _is_data(PurePath(each.name)))
+            if (first := next(members, None)) and (member := archive.extractfile(first)):
+                yield member
+                if member.tell() < first.size or not next(members, None):
+                    return
+        raise InputError(f"{self} does not hold exactly one data file: unpack it yourself first.")
+
+    def spans(self, scratch: Path, boundary: re.Pattern[bytes] = LINE_END, size: int | None = None) -> Iterator[Span]:
+        """Yield blocks of about `size` bytes, each ending where a match of `boundary` ends."""
+        size = size or BLOCK
+        with self.open() as stream:
+            start, rest = 0, b""
+            while not self.compressed and start < self.size:
+                stream.seek(start + size)
+                stop = min(start + size + len(self._finish_record(stream, boundary, start)[0]), self.size)
+                yield Span(self.path.absolute(), start, stop, stop - start)
+                start = stop
+            while self.compressed and (block := rest + stream.read(size)):
+                tail, rest = self._finish_record(stream, boundary, start)
+                copy = scratch / uuid4().hex
+                length = copy.write_bytes(block + tail)
+                start += length
+                if start > max(MOST_UNPACKED, MOST_RATIO * self.size):
+                    raise InputError(f"{self} unpacks to over {MOST_RATIO} times its size: unpack it yourself first.")
+                yield Span(copy, 0, length, length // 3, scratch=True)  # dumps pack to about a third
+
+    def _finish_record(self, stream: IO[bytes], boundary: re.Pattern[bytes], start: int) -> tuple[bytes, bytes]:
+        """Read on to the next boundary. Return the bytes up to it, and those read past it."""
+        read = b""
+        while more := stream.read(max(1 << 14, len(read))):
+            read += more
+            if match := boundary.search(read):
+                return read[: match.end()], read[match.end() :]
+            if len(read) >= LONGEST_RECORD:
+                raise InputError(
+                    f"{self}: a line or record after byte {start:,} is over {LONGEST_RECORD >> 20} MiB long. "
+                    "Check that this is the right file, and that it has line ends."
+                )
+        return read, b""
+
+
+def find(paths: Iterable[Path], expects: str, but: Iterable[Path] = ()) -> list[RawFile]:
+    """List the data in these files and folders, in name order. Of a folder's content, `but` is left out."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        inside = list(_walk(path, {each.resolve() for each in but} - {path.resolve()})) if path.exists() else []
+        if not inside:
+            state = "has no data" if path.exists() else "does not exist"
+            raise InputError(f"{path} {state}: put there, or name with --raw, {expects}.")
+        found |= {file.resolve(): file for file in inside}
+    return [member for path in found.values() for member in _members(path)]
+
+
+def _walk(path: Path, passed: set[Path]) -> Iterator[Path]:
+    """Follow links, but pass no file by in silence: shards made without it would replace whole ones."""
+    if not path.exists():
+        raise InputError(f"{path} is a link to something that is not there: restore that, or remove the link.")
+    if path.resolve() in passed or (path / MARKER).exists():
+        return
+    passed.add(path.resolve())
+    if path.is_file():
+        yield path
+    elif not path.is_dir():
+        raise InputError(f"{path} is not a regular file: save its content to one. Packed files are read as they are.")
+    else:
+        for child in sorted(path.iterdir()):
+            if _is_data(PurePath(child.name)):
+                yield from _walk(child, passed)
+
+
+def _is_data(name: PurePath) -> bool:
+    return not any(_NOT_DATA.fullmatch(part) for part in name.parts)
+
+
+def _members(path: Path) -> list[RawFile]:
+    whole = RawFile(path, path.stat().st_size)
+    if path.suffix.lower() != ".zip":
+        return [whole]
+    with _unpacking(whole), zipfile.ZipFile(path) as archive:
+        members = [info for info in archive.infolist() if not info.is_dir() and _is_data(PurePath(info.filename))]
+    if not members:
+        raise InputError(f"{path} holds no data file: check the download.")
+    if any(info.flag_bits & 1 for info in members):
+        raise InputError(f"{path} needs a password: unpack it yourself first.")
+    return [RawFile(path, info.compress_size, info.filename) for info in sorted(members, key=lambda i: i.filename)]
+
+
+@contextmanager
+def _unpacking(file: RawFile) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each codec, and each library that xopen may pick for it, has errors of its own
+        if not file.compressed or isinstance(error, InputError | MemoryError) or getattr(error, "errno", None):
+            raise
+        raise InputError(f"{file} cannot be unpacked ({error}): fetch it again, or unpack it yourself.") from None

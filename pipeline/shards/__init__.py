@@ -1,0 +1,160 @@
+"""The shard reader."""
+
+import weakref
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.ragged import MADE_UP_ROOT, Array, Graphs, Ragged
+from cassubts.pipeline.storage.encoding import from_parquet, from_tensors
+from cassubts.pipeline.storage.manifest import lease
+from cassubts.pipeline.storage.store import Store
+from cassubts.pipeline.task.protocol import Protocol
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+class Shards:
+    """One version of a shard folder. It stays readable while this object lives, whatever is published meanwhile.
+
+    Cascades are addressed by their row in `cascades`. Every file is checked when it is first read.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.manifest, held = lease(self.path)
+        if held:
+            weakref.finalize(self, held.close)
+        self.protocol = Protocol.from_json(self.manifest["protocol"])
+        self.fingerprint: str = self.manifest["fingerprint"]
+        self._store = Store(self.path.absolute())
+        self._checked: dict[str, Path] = {}
+
+    def __len__(self) -> int:
+        return self.manifest["counts"]["kept"]
+
+    def __repr__(self) -> str:
+        return f"Shards({str(self.path)!r}: {len(self):,} cascades of {self.protocol})"
+
+    @cached_property
+    def cascades(self) -> pl.DataFrame:
+        """A row a cascade, by post time."""
+        return from_parquet(self._file("cascades"))
+
+    def rows(self, split: str) -> Array:
+        """Return the rows of `train`, `val` or `test`."""
+        if split not in (splits := self.manifest["counts"]["splits"]):
+            raise InputError(f"Unknown split {split!r}: choose from {', '.join(splits)}.")
+        return np.flatnonzero((self.cascades["split"] == split).to_numpy())
+
+    def verify(self) -> None:
+        """Check every file now."""
+        for kind, names in self.manifest["files"].items():
+            for number in range(len(names)):
+                self._file(kind, number)
+
+    def chunks(self, rows: Array | None = None, users: bool = False) -> Iterator[tuple[Array, Graphs]]:
+        """Yield the inputs of these rows, or of all, a shard at a time, each with its cascades' rows.
+
+        Which cascades share a shard depends on the order of the raw lines: let no result depend on it.
+        """
+        for number, chosen, inside in self._by_shard(rows):
+            structure, snapshots = self._file("graphs", number), self._file("snapshots", number)
+            graphs = Graphs(
+                from_tensors(structure, "nodes"),
+                from_tensors(structure, "events"),
+                from_tensors(snapshots, "changes"),
+                from_tensors(snapshots, "snapshots")["count"],
+                from_parquet(self._file("users", number))["user"] if users else None,
+            )
+            yield chosen, graphs if np.array_equal(inside, np.arange(len(graphs))) else graphs.take(inside)
+
+    def graphs(self, rows: Array | None = None, users: bool = False) -> Graphs:
+        """Return the inputs of these rows, or of all, in that order."""
+        found, parts = zip(*self.chunks(rows, users), strict=True)
+        return Graphs.concat(parts).take(self._restore(found, rows))
+
+    def later_chunks(self, rows: Array | None = None) -> Iterator[tuple[Array, Ragged]]:
+        """As `chunks`, for the sorted `time` of each entry from the window to the horizon. Never an input."""
+        for number, chosen, inside in self._by_shard(rows):
+            yield chosen, from_tensors(self._file("later", number), "later").take(inside)
+
+    def later(self, rows: Array | None = None) -> Ragged:
+        """As `graphs`, for the times of `later_chunks`."""
+        found, parts = zip(*self.later_chunks(rows), strict=True)
+        return Ragged.concat(parts).take(self._restore(found, rows))
+
+    def later_edges(self, cascade_id: str) -> pl.DataFrame:
+        """Return one cascade's `time`, `parent`, `user` and `counted` from the window to the horizon."""
+        if not self.protocol.later_edges:
+            raise InputError(f"{self.path} has no edges after the window: run cascade-prep with --later-edges.")
+        row = self.row_of(cascade_id)
+        number, inside = self._index.row(row)
+        edges = from_parquet(self._file("later_edges", number)).filter(row=inside).drop("row")
+        return edges.with_columns(pl.col("parent").fill_null(self.cascades["root"][row] or MADE_UP_ROOT))
+
+    def nodes(self) -> pl.DataFrame:
+        """Return a row per node of every cascade."""
+        graphs = self.graphs(users=True)
+        number = np.arange(graphs.nodes.offsets[-1]) - graphs.nodes.offsets[graphs.nodes.owner]
+        return self._frame(graphs.nodes, node=number, user=graphs.users)
+
+    def events(self) -> pl.DataFrame:
+        """Return a row per event inside the window. `source` and `target` are nodes."""
+        return self._frame(self.graphs().events)
+
+    def edges(self) -> pl.DataFrame:
+        """Return a row per distinct edge, with the time of its first use."""
+        return self.events().filter("first").select("cascade_id", "source", "target", "time")
+
+    def changes(self) -> pl.DataFrame:
+        """Return the neighbours that each node gains at each step."""
+        return self._frame(self.graphs().changes)
+
+    def to_networkx(self, cascade_id: str, snapshot: int | None = None) -> "nx.DiGraph[str]":
+        """Return a cascade's observed graph, or one snapshot of it (from 0), with users as its nodes."""
+        from cassubts.pipeline.shards.to_networkx import to_networkx
+
+        row = self.row_of(cascade_id)
+        graphs = self.graphs(np.array([row]), users=True)
+        return to_networkx(graphs, self.protocol.sampling, snapshot)
+
+    def row_of(self, cascade_id: str) -> int:
+        row = self.cascades["cascade_id"].index_of(str(cascade_id))
+        if row is None:
+            raise InputError(f"{self.path} has no cascade {cascade_id!r}: its ids are in `cascades`.")
+        return row
+
+    @cached_property
+    def _index(self) -> pl.DataFrame:
+        return from_parquet(self._file("index"))
+
+    def _file(self, kind: str, number: int = 0) -> Path:
+        name = self.manifest["files"][kind][number]
+        if name not in self._checked:
+            self._checked[name] = self._store.checked(name)
+        return self._checked[name]
+
+    def _by_shard(self, rows: Array | None) -> Iterator[tuple[int, Array, Array]]:
+        """Yield each shard that is needed, the rows that it holds, and their places in it."""
+        shard, inside = self._index["shard"].to_numpy(), self._index["row"].to_numpy().astype(np.int64)
+        rows = np.arange(len(self)) if rows is None else np.unique(np.arange(len(self))[rows])
+        rows = rows[np.lexsort((inside[rows], shard[rows]))]
+        for chosen in np.split(rows, np.flatnonzero(np.diff(shard[rows])) + 1):
+            yield int(shard[chosen[0]]) if len(chosen) else 0, chosen, inside[chosen]
+
+    def _restore(self, found: tuple[Array, ...], rows: Array | None) -> Array:
+        place = np.empty(len(self), np.int64)
+        order = np.concatenate(found)
+        place[order] = np.arange(len(order))
+        return place if rows is None else place[rows]
+
+    def _frame(self, table: Ragged, **leading: Array | pl.Series | None) -> pl.DataFrame:
+        ids = self.cascades["cascade_id"].gather(table.owner)
+        return pl.DataFrame({"cascade_id": ids, **leading, **table.columns})

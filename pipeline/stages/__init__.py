@@ -1,0 +1,1 @@
+"""Graphs, degrees and snapshots, the order of the stages, and where they run."""

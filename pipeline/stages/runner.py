@@ -1,0 +1,72 @@
+"""Where stages and blocks run. The stages know nothing of it: `flows` swaps in a progress bar, Prefect or Dask."""
+
+import os
+import typing
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from cassubts.pipeline.raw.files import Span
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Pending(typing.Protocol):
+    def result(self) -> Any: ...
+
+
+Task = tuple[Callable[[Any], R], Any]
+Submit = Callable[[Callable[[Any], Any], Any], Pending]
+
+
+class Runner:
+    """Runs stages in this thread and blocks on all cores. polars and numpy release the GIL, so threads do."""
+
+    workers = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 16)
+
+    def stage(self, name: str, work: Callable[[], R]) -> R:
+        """Run one stage. It may be run again after a fault."""
+        return work()
+
+    @contextmanager
+    def pool(self) -> Iterator[Submit]:
+        """Yield a function that starts `work(block)`. No block is still running on the way out."""
+        executor = ThreadPoolExecutor(self.workers)
+        try:
+            yield executor.submit
+        finally:
+            executor.shutdown(cancel_futures=True)
+
+    def expect(self, size: int) -> None:
+        """Hear how many bytes of input there are."""
+
+    def advance(self, size: int) -> None:
+        """Hear that so many more are done."""
+
+    def say(self, message: str) -> None:
+        """Hear something that should not wait for the summary."""
+
+    def map(self, work: Callable[[T], R], blocks: Iterable[T]) -> Generator[R, None, None]:
+        return self.run_all((work, block) for block in blocks)
+
+    def run_all(self, tasks: Iterable[Task[R]]) -> Generator[R, None, None]:
+        """Yield `work(block)` for each task, in order, with only a few blocks under way at a time."""
+        started: deque[tuple[object, Pending]] = deque()
+        with self.pool() as submit:
+            for work, block in tasks:
+                started.append((block, submit(work, block)))
+                if len(started) > 2 * self.workers:
+                    yield self._finish(*started.popleft())
+            while started:
+                yield self._finish(*started.popleft())
+
+    def _finish(self, block: object, pending: Pending) -> Any:
+        result = pending.result()
+        if isinstance(block, Span):
+            self.advance(block.progress)
+            if block.scratch:
+                block.path.unlink()
+        return result

@@ -1,0 +1,1 @@
+"""Files that stay whole: checksums, the cache, locks, the manifest and safe publishing."""

@@ -1,0 +1,59 @@
+"""The rules that decide a shard folder's numbers. The manifest and every run record them."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Self
+
+from cassubts.pipeline.task.durations import Clock, format_duration
+
+Sampling = Literal["window", "cumulative", "count"]
+Split = Literal["time", "random", "casflow"]
+Target = Literal["log2(growth + 1)", "log2(max(growth, 1))"]
+
+ALL_HOURS = (0, 24)
+SIDE_COLUMNS = {"posts": "post_", "follows": "context_follow_"}
+"""How the names begin of the columns that `--posts` and `--follows` add to the table of cascades."""
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Every setting, resolved. `window`, `horizon`, `end` and `step` are in ticks of `clock`."""
+
+    source: str
+    window: int
+    horizon: int
+    step: float
+    """The length of a snapshot: ticks, or nodes under `count` sampling."""
+    clock: Clock = "seconds"
+    timezone: str = "UTC"
+    name: str = "cassubts"
+    hours: tuple[int, int] = ALL_HOURS
+    min_observed: int = 10
+    max_observed: int | None = None
+    end: int | None = None
+    """The first tick that the data does not cover, if `--until` stated it."""
+    split: Split = "time"
+    shares: tuple[int, int, int] = (70, 10, 20)
+    seed: int = 0
+    target: Target = "log2(growth + 1)"
+    sampling: Sampling = "window"
+    later_edges: bool = False
+    skip_bad_lines: bool = False
+    reader: dict[str, Any] = field(default_factory=dict)
+    """The options that only this source takes."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        return cls(**{**fields, "hours": tuple(fields["hours"]), "shares": tuple(fields["shares"])})
+
+    def duration(self, ticks: int) -> str:
+        return format_duration(ticks, self.clock)
+
+    def __str__(self) -> str:
+        hours = "" if self.hours == ALL_HOURS else ", hours {}-{}".format(*self.hours)
+        return (
+            f"{self.source}: window {self.duration(self.window)}, horizon {self.duration(self.horizon)}{hours}, "
+            f"{self.split} split {'/'.join(map(str, self.shares))}"
+        )

@@ -1,0 +1,47 @@
+"""Why a cascade is dropped, in words, and what a user can do about it."""
+
+from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.task.durations import format_moment
+from cassubts.pipeline.task.protocol import Protocol
+
+
+def describe(reason: str, protocol: Protocol) -> str:
+    """Return a reason in words."""
+    return {
+        "bad_line": "malformed line",
+        "id_clash": "one id on different posts",
+        "duplicate": "copy of another line",
+        "outside_hours": "posted outside hours {}-{}".format(*protocol.hours),
+        "too_small": f"fewer than {protocol.min_observed} observed",
+        "too_large": f"more than {protocol.max_observed} observed",
+        "silent": "3 years in a row with no citation",
+        "too_young": "too young to have a label",
+        "no_post": "no row without a parent, so no post",
+        "before_post": "row earlier than its post",
+        "shared_row": "row that another file also holds",
+        "outside_dump": "reference to a paper outside the dump",
+        "self_citation": "self-citation",
+        "older_citer": "citer older than the paper it cites",
+    }.get(reason, reason.replace("_", " "))
+
+
+def refuse_empty(dropped: dict[str, int], end: int, protocol: Protocol) -> InputError:
+    """Name the filter that took the last cascades, and what to change."""
+    moment = format_moment(end, protocol.clock, protocol.timezone)
+    remedies = {
+        "too_young": f"The data runs until {moment}: shorten --horizon, or give --until if it was captured later",
+        "silent": "Pass --silence off",
+        "too_large": "Raise --max-observed",
+        "too_small": "Lower --min-observed or lengthen --window",
+        "outside_hours": "Widen --hours; 0-24 keeps all",
+        "no_post": "Leave the parent empty in each post's own row",
+        "id_clash": "Give each post its own id",
+        "bad_line": "Run without --skip-bad-lines to see what is wrong",
+    }
+    for reason, remedy in remedies.items():
+        if count := dropped.get(reason):
+            return InputError(
+                f"The cohort is empty: the last {count:,} of {sum(dropped.values()):,} cascades were dropped "
+                f"({describe(reason, protocol)}). {remedy}."
+            )
+    return InputError("The cohort is empty: the input holds no cascades. Check that --raw names the right files.")

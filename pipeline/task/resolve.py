@@ -1,0 +1,135 @@
+"""Checks options and fills in their defaults. Flags beat the named protocol, which beats the source."""
+
+import re
+from dataclasses import fields, replace
+from typing import Any, Literal, get_args, get_origin
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.sources import SOURCES
+from cassubts.pipeline.task.durations import Clock, parse_duration, parse_until
+from cassubts.pipeline.task.options import PrepOptions
+from cassubts.pipeline.task.protocol import ALL_HOURS, Protocol
+
+SNAPSHOTS, MOST_SNAPSHOTS, NODES_A_STEP = 8, 1000, 10
+
+_FLOORED = {"shares": (70, 15, 15), "target": "log2(max(growth, 1))"}
+PUBLISHED: dict[str, dict[str, Any]] = {
+    "cassubts": {},
+    "deephawkes": {"hours": (8, 19), "max_observed": 1000, "shares": (70, 15, 15)},
+    "casflow": {"hours": (8, 19), "split": "casflow", **_FLOORED},
+    "ctcp": {"split": "random", **_FLOORED},
+}
+
+
+def resolve(options: PrepOptions) -> Protocol:
+    """Return the protocol that `options` asks for, or say which option is wrong."""
+    if options.source not in SOURCES:
+        raise InputError(f"Unknown source {options.source!r}: choose from {', '.join(SOURCES)}.")
+    numbers = {name: value.item() for name, value in vars(options).items() if hasattr(value, "item")}  # numpy's
+    options = replace(options, **numbers)
+    _check_fields(options)
+    source = SOURCES[options.source]
+    clock: Clock = "steps" if options.time_unit == "steps" else source.clock
+    timezone = check_timezone(options.timezone or source.timezone)
+    window, horizon = _span(options.window or source.window, options.horizon or source.horizon, clock)
+
+    chosen = dict(PUBLISHED[options.protocol])
+    if options.source != "weibo" or (options.protocol == "casflow" and window not in (3600, 7200, 10_800)):
+        chosen.pop("hours", None)
+    flags = {
+        "hours": None if options.hours is None else _hours(options.hours),
+        "min_observed": options.min_observed,
+        "max_observed": options.max_observed,
+        "split": options.split,
+        "end": None if options.until is None else parse_until(options.until, clock, timezone),
+    }
+    protocol = Protocol(
+        source=options.source,
+        window=window,
+        horizon=horizon,
+        step=_step(options, window, clock),
+        clock=clock,
+        timezone=timezone,
+        name=options.protocol,
+        seed=options.seed,
+        sampling=options.sampling,
+        later_edges=options.later_edges,
+        skip_bad_lines=options.skip_bad_lines,
+        reader={
+            field.name: getattr(options, field.name)
+            for field in fields(options)
+            if field.metadata.get("reader") and options.source in field.metadata["only"]
+        },
+        **{"hours": source.hours, **chosen, **{name: value for name, value in flags.items() if value is not None}},
+    )
+    _check_cohort(protocol)
+    return protocol
+
+
+def _check_fields(options: PrepOptions) -> None:
+    for field in fields(options):
+        value, flag = getattr(options, field.name), "--" + field.name.replace("_", "-")
+        if value == field.default:
+            continue
+        if (only := field.metadata.get("only")) and options.source not in only:
+            raise InputError(f"{flag} is for {', '.join(only)}, not {options.source}: leave it out.")
+        for kind in (field.type, *get_args(field.type)):
+            if get_origin(kind) is Literal and value not in get_args(kind):
+                raise InputError(f"{flag} {value}: choose from {', '.join(get_args(kind))}.")
+
+
+def _check_cohort(protocol: Protocol) -> None:
+    if protocol.min_observed < 1:
+        raise InputError(f"--min-observed {protocol.min_observed}: give 1 or more, since the post itself counts.")
+    if protocol.max_observed is not None and protocol.max_observed < protocol.min_observed:
+        raise InputError(
+            f"--max-observed {protocol.max_observed} is below --min-observed {protocol.min_observed}: raise it."
+        )
+    if not 0 <= protocol.seed < 2**32:
+        raise InputError(f"--seed {protocol.seed}: give a number from 0 to {2**32 - 1}.")
+    if protocol.hours != ALL_HOURS and protocol.clock != "seconds":
+        raise InputError(f"--hours needs times of day, and this input counts in {protocol.clock}: leave it out.")
+
+
+def _span(window: str | None, horizon: str | None, clock: Clock) -> tuple[int, int]:
+    if window is None or horizon is None:
+        raise InputError("This source has no default window or horizon: give both, such as --window 1h --horizon 24h.")
+    ticks = parse_duration(window, clock, "--window"), parse_duration(horizon, clock, "--horizon")
+    if ticks[0] >= ticks[1]:
+        raise InputError(
+            f"--window {window} is not before --horizon {horizon}, and both count from the post: "
+            "shorten the window or lengthen the horizon."
+        )
+    return ticks
+
+
+def _hours(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*(\d\d?)(?::00)?\s*[-–]\s*(\d\d?)(?::00)?\s*", str(text))
+    if not match or int(match[1]) > 23 or int(match[2]) > 24 or int(match[1]) == int(match[2]):
+        raise InputError(f"--hours {text}: give two different whole hours, such as 8-18, or 0-24 for all.")
+    return int(match[1]), int(match[2])
+
+
+def check_timezone(name: str) -> str:
+    try:
+        if re.match(r"localtime|posix|right/|Factory", name):  # files beside the zones, which differ by machine
+            raise ValueError
+        return ZoneInfo(name).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(f"--timezone {name}: give a zone's name, such as Asia/Shanghai or UTC.") from None
+
+
+def _step(options: PrepOptions, window: int, clock: Clock) -> float:
+    if options.sampling == "count":
+        nodes = str(NODES_A_STEP if options.step is None else options.step)
+        if not re.fullmatch(r"[1-9]\d{0,8}", nodes):
+            raise InputError(f"--step {nodes}: under --sampling count give a number of nodes, such as 10.")
+        return int(nodes)
+    if options.step is None:
+        step = window / SNAPSHOTS if clock == "seconds" else 1
+    else:
+        step = parse_duration(options.step, clock, "--step")
+    if window > step * MOST_SNAPSHOTS:
+        raise InputError(f"That makes more than {MOST_SNAPSHOTS:,} snapshots a cascade: give a longer --step.")
+    return step

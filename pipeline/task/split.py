@@ -1,0 +1,32 @@
+"""Train, val and test. Only CasFlow's split depends on the order of the input."""
+
+import random
+
+import numpy as np
+import polars as pl
+from xxhash import xxh3_64_intdigest
+
+from cassubts.pipeline.task.protocol import Protocol
+
+SPLITS = ("train", "val", "test")
+
+
+def split(cohort: pl.DataFrame, protocol: Protocol) -> pl.DataFrame:
+    """Add `split`, and sort by post time, with ties in the order of a stable hash of the id."""
+    cohort = cohort.sort("posted", pl.lit(_hashes(cohort["cascade_id"], 0)), "cascade_id")
+    order = np.arange(len(cohort))
+    if protocol.split == "random":
+        order = np.argsort(_hashes(cohort["cascade_id"], protocol.seed + 1).to_numpy(), kind="stable")
+    elif protocol.split == "casflow":
+        shuffled = cohort["position"].arg_sort().to_list()
+        random.Random(protocol.seed).shuffle(shuffled)
+        order = np.array(shuffled)
+    cuts = -(-np.cumsum(protocol.shares) * len(cohort) // 100)  # rounded up
+    part = np.empty_like(order)
+    part[order] = np.repeat(np.arange(len(SPLITS)), np.diff(cuts, prepend=0))
+    return cohort.with_columns(split=pl.Series(SPLITS).gather(part))
+
+
+def _hashes(ids: pl.Series, seed: int) -> pl.Series:
+    """polars' own hash may change between its releases, and a split must not."""
+    return pl.Series([xxh3_64_intdigest(name, seed) for name in ids.cast(pl.Binary).to_list()], dtype=pl.UInt64)
