@@ -15,17 +15,17 @@ class Events:
               `line`, its line in the block; `digest` (UInt64), which settles a tie between two copies of it;
               `problem`, why the line is bad; `excluded`, a reason of the source's own to leave it out of the
               cohort; and numbers named `context_*`, known by the end of the window, which models may use.
-    entries:  a row an entry, the post included, grouped by `cascade` (UInt32, the row in `cascades`) in rising
+    events:   a row an event, the post included, grouped by `cascade` (UInt32, the row in `cascades`) in rising
               order, with `time` (Int64 ticks since the post, 0 or more).
-    user, parent: how to get those two, as text, from rows of `entries`. They are evaluated only on the rows that
-              are kept. An entry with no parent hangs off the root.
+    user, parent: how to get those two, as text, from rows of `events`. They are evaluated only on the rows that
+              are kept. An event with no parent hangs off the root.
     links:    edges that are not counted, with `cascade`, `time`, `parent` and `user`.
     lines:    how many lines of the file the block covers; 0 if `line` already counts from the start of the input.
     skipped:  the rows that the reader left out of this block, by reason.
     """
 
     cascades: pl.DataFrame
-    entries: pl.DataFrame
+    events: pl.DataFrame
     user: pl.Expr = field(default_factory=lambda: pl.col("user"))
     parent: pl.Expr = field(default_factory=lambda: pl.col("parent"))
     links: pl.DataFrame | None = None
@@ -44,10 +44,8 @@ class Capture:
     """Not called if the capture's shards are cached."""
     read: Callable[[Any], Events]
     """Runs on a worker, perhaps on another machine: it and each block must pickle small."""
-    written: int | None = None
-    """The moment of the data when forecasting. None: as `end`."""
     end: int | None = None
-    """The first tick that the data does not cover. None: inferred from the latest entry."""
+    """The first tick that the data does not cover. None: inferred from the events."""
     dropped: dict[str, int] = field(default_factory=dict)
     """Cascades that the reader left out itself, by reason."""
     skipped: dict[str, int] = field(default_factory=dict)

@@ -94,7 +94,7 @@ def _publish(
         files = inputs.pop("raw")
         runner.expect(sum(file.size for file in files))
         try:
-            built = build(Job(protocol, files, folder, runner, _release(), labelled, inputs))
+            built = build(Job(protocol, files, folder.store, folder.results, runner, _release(), labelled, inputs))
         except InputError:
             _check_unchanged(stamps)
             raise

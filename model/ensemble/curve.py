@@ -21,9 +21,7 @@ def marks_of(protocol: Protocol, count: int = MARKS) -> Array:
 def true_curves(shards: Shards, rows: Array, marks: Array) -> Array:
     """Return the labels as [all rows of the shards, marks]. Only `rows` are read, and the others are 0."""
     counts = np.zeros((len(shards), len(marks)))
-    for chosen, later in shards.later_chunks(rows):
-        cell = later.owner * len(marks) + np.searchsorted(marks, later["time"], "right")
-        counts[chosen] = np.bincount(cell, minlength=len(chosen) * len(marks)).reshape(-1, len(marks)).cumsum(1)
+    counts[rows] = shards.labels(rows).growth_by(marks)
     return to_log(counts, shards.protocol.target)
 
 

@@ -40,7 +40,8 @@ def look_back(shards: Shards, horizons: list[int], rule: PeakRule) -> Hindsight:
 
 def whole_lives(shards: Shards, rows: Array | None = None) -> Iterator[tuple[Array, Ragged]]:
     """Yield rows, and the rising `time` of their entries from the post to the horizon, a shard at a time."""
-    for (chosen, graphs), (_, later) in zip(shards.chunks(rows), shards.later_chunks(rows), strict=True):
+    for chosen, graphs in shards.chunks(rows):
+        later = shards.later(chosen)
         counted = graphs.events["counted"]
         early = Ragged.group(graphs.events.owner[counted], len(graphs), time=graphs.events["time"][counted])
         offsets = early.offsets + later.offsets

@@ -11,6 +11,7 @@ import polars as pl
 
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import MADE_UP_ROOT, Array, Graphs, Ragged
+from cassubts.pipeline.shards.view import Labels, View
 from cassubts.pipeline.storage.encoding import from_parquet, from_tensors
 from cassubts.pipeline.storage.manifest import lease
 from cassubts.pipeline.storage.store import Store
@@ -59,36 +60,32 @@ class Shards:
             for number in range(len(names)):
                 self._file(kind, number)
 
-    def chunks(self, rows: Array | None = None, users: bool = False) -> Iterator[tuple[Array, Graphs]]:
-        """Yield the inputs of these rows, or of all, a shard at a time, each with its cascades' rows.
+    def view(self, rows: Array | None = None) -> View:
+        """Return these cascades, or all, as queries at the window. It has no labels."""
+        rows = self._chosen(rows)
+        queries = self.cascades[rows].drop("growth", "split", "nodes", "edges", strict=False)
+        queries = queries.with_columns(age=pl.lit(self.protocol.window, pl.Int64))
+        return View(self.protocol, queries, rows, lambda rows, ages, users: self._graphs(rows, users))
 
-        Which cascades share a shard depends on the order of the raw lines: let no result depend on it.
-        """
-        for number, chosen, inside in self._by_shard(rows):
-            structure, snapshots = self._file("graphs", number), self._file("snapshots", number)
-            graphs = Graphs(
-                from_tensors(structure, "nodes"),
-                from_tensors(structure, "events"),
-                from_tensors(snapshots, "changes"),
-                from_tensors(snapshots, "snapshots")["count"],
-                from_parquet(self._file("users", number))["user"] if users else None,
-            )
-            yield chosen, graphs if np.array_equal(inside, np.arange(len(graphs))) else graphs.take(inside)
+    def labels(self, rows: Array | None = None) -> Labels:
+        """Return the labels of `view(rows)`. Those outside `train` are held out."""
+        rows = self._chosen(rows)
+        growth, split = self.cascades[rows].select("growth", "split")
+        return Labels(growth.to_numpy(), (split != "train").to_numpy(), rows, self._later)
+
+    def chunks(self, rows: Array | None = None, users: bool = False) -> Iterator[tuple[Array, Graphs]]:
+        """Yield the inputs of these rows, or of all, a shard at a time, each with its cascades' rows."""
+        rows = self._chosen(rows)
+        return ((rows[places], graphs) for places, graphs in self._graphs(rows, users))
 
     def graphs(self, rows: Array | None = None, users: bool = False) -> Graphs:
         """Return the inputs of these rows, or of all, in that order."""
-        found, parts = zip(*self.chunks(rows, users), strict=True)
-        return Graphs.concat(parts).take(self._restore(found, rows))
-
-    def later_chunks(self, rows: Array | None = None) -> Iterator[tuple[Array, Ragged]]:
-        """As `chunks`, for the sorted `time` of each entry from the window to the horizon. Never an input."""
-        for number, chosen, inside in self._by_shard(rows):
-            yield chosen, from_tensors(self._file("later", number), "later").take(inside)
+        return self.view(rows).graphs(users)
 
     def later(self, rows: Array | None = None) -> Ragged:
-        """As `graphs`, for the times of `later_chunks`."""
-        found, parts = zip(*self.later_chunks(rows), strict=True)
-        return Ragged.concat(parts).take(self._restore(found, rows))
+        """As `graphs`, for the sorted `time` of each event from the window to the horizon. Never an input."""
+        places, parts = zip(*self._later(self._chosen(rows)), strict=True)
+        return Ragged.concat(parts).take(np.argsort(np.concatenate(places)))
 
     def later_edges(self, cascade_id: str) -> pl.DataFrame:
         """Return one cascade's `time`, `parent`, `user` and `counted` from the window to the horizon."""
@@ -141,19 +138,31 @@ class Shards:
             self._checked[name] = self._store.checked(name)
         return self._checked[name]
 
-    def _by_shard(self, rows: Array | None) -> Iterator[tuple[int, Array, Array]]:
-        """Yield each shard that is needed, the rows that it holds, and their places in it."""
-        shard, inside = self._index["shard"].to_numpy(), self._index["row"].to_numpy().astype(np.int64)
-        rows = np.arange(len(self)) if rows is None else np.unique(np.arange(len(self))[rows])
-        rows = rows[np.lexsort((inside[rows], shard[rows]))]
-        for chosen in np.split(rows, np.flatnonzero(np.diff(shard[rows])) + 1):
-            yield int(shard[chosen[0]]) if len(chosen) else 0, chosen, inside[chosen]
+    def _chosen(self, rows: Array | None) -> Array:
+        return np.arange(len(self))[slice(None) if rows is None else rows]
 
-    def _restore(self, found: tuple[Array, ...], rows: Array | None) -> Array:
-        place = np.empty(len(self), np.int64)
-        order = np.concatenate(found)
-        place[order] = np.arange(len(order))
-        return place if rows is None else place[rows]
+    def _by_shard(self, rows: Array) -> Iterator[tuple[int, Array, Array]]:
+        """Yield each shard that is needed, the places in `rows` of those that it holds, and their rows in it."""
+        shard, inside = (self._index[name].to_numpy()[rows].astype(np.int64) for name in ("shard", "row"))
+        order = np.lexsort((inside, shard))
+        for places in np.split(order, np.flatnonzero(np.diff(shard[order])) + 1):
+            yield int(shard[places[0]]) if len(places) else 0, places, inside[places]
+
+    def _graphs(self, rows: Array, users: bool) -> Iterator[tuple[Array, Graphs]]:
+        for number, places, inside in self._by_shard(rows):
+            structure, snapshots = self._file("graphs", number), self._file("snapshots", number)
+            graphs = Graphs(
+                from_tensors(structure, "nodes"),
+                from_tensors(structure, "events"),
+                from_tensors(snapshots, "changes"),
+                from_tensors(snapshots, "snapshots")["count"],
+                from_parquet(self._file("users", number))["user"] if users else None,
+            )
+            yield places, graphs if np.array_equal(inside, np.arange(len(graphs))) else graphs.take(inside)
+
+    def _later(self, rows: Array) -> Iterator[tuple[Array, Ragged]]:
+        for number, places, inside in self._by_shard(rows):
+            yield places, from_tensors(self._file("later", number), "later").take(inside)
 
     def _frame(self, table: Ragged, **leading: Array | pl.Series | None) -> pl.DataFrame:
         ids = self.cascades["cascade_id"].gather(table.owner)

@@ -30,7 +30,6 @@ def captures(job: Job) -> list[Capture]:
             key=file.digest,
             blocks=partial(file.spans, job.scratch),
             read=partial(read, job.protocol),
-            written=int(file.path.stat().st_mtime) if job.protocol.clock == "seconds" else None,
         )
         for file in job.files
     ]

@@ -15,7 +15,6 @@ from cassubts.pipeline.events import Capture
 from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.stages.runner import Task
 from cassubts.pipeline.stages.shard import build_shard
-from cassubts.pipeline.task.cohort import infer_end
 
 _SETTLED_LATER = dict.fromkeys(("end", "split", "shares", "seed", "name", "target"))
 
@@ -31,13 +30,13 @@ class Read:
 def read_captures(job: Job, captures: list[Capture]) -> list[Read]:
     """Build the shards of the captures that are not cached. Their blocks share one pool, however small the files."""
     rules = ["shards", job.release, job.protocol.to_json() | _SETTLED_LATER]
-    missing = {each.key: each for each in reversed(captures) if not job.folder.holds([rules, each.key])}
+    missing = {each.key: each for each in reversed(captures) if not job.cache.holds([rules, each.key])}
     built: dict[str, list[dict[str, Any]]] = {key: [] for key in missing}
     owners: deque[Capture] = deque()
 
     def tasks() -> Iterator[Task[dict[str, Any]]]:
         for capture in reversed(missing.values()):
-            work = partial(build_shard, capture.read, job.protocol, job.labelled, job.folder.store)
+            work = partial(build_shard, capture.read, job.protocol, job.labelled, job.store)
             for block in capture.blocks():
                 owners.append(capture)
                 yield work, block
@@ -54,25 +53,27 @@ def read_captures(job: Job, captures: list[Capture]) -> list[Read]:
                     "Mend the line, or pass --skip-bad-lines to drop such lines."
                 )
             blocks.append({**block, "first_line": first_line})
-    return [Read(each, job.folder.cached([rules, each.key], partial(built.get, each.key))) for each in captures]
+    return [Read(each, job.cache.get([rules, each.key], partial(built.get, each.key))) for each in captures]
 
 
-def gather(job: Job, reads: list[Read]) -> tuple[pl.DataFrame, dict[str, int]]:
-    """Return every line of every capture, with its place, its shard and the end of its data; and those ends."""
-    tables, ends, shard = [], {}, 0
-    for read in (read for read in reads if read.blocks):
+def gather(job: Job, reads: list[Read]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return every line of every capture, with its place and its shard; and the blocks' surveys."""
+
+    def stacked(read: Read, kind: str) -> pl.DataFrame:
+        return pl.concat(pl.read_ipc_stream(job.store.source(block[kind])) for block in read.blocks)
+
+    tables, surveys, shard = [], [], 0
+    for number, read in enumerate(read for read in reads if read.blocks):
         capture, sizes = read.capture, [block["size"] for block in read.blocks]
-        table = pl.concat(pl.read_ipc_stream(job.folder.store.root / block["cascades"]) for block in read.blocks)
+        table = stacked(read, "cascades")
         table = table.with_columns(
             line=table["line"].cast(pl.Int64) + np.repeat([block["first_line"] for block in read.blocks], sizes),
             shard=np.repeat(np.arange(shard, shard + len(sizes), dtype=np.uint32), sizes),
         )
         table = table if table["line"].is_sorted() else table.sort("line", maintain_order=True)
-        stated = (job.protocol.end, None if job.labelled else capture.written, capture.end)
-        end = next((end for end in stated if end is not None), None)
-        if end is None:
-            end = infer_end(table.filter(pl.col("problem").is_null()), job.protocol)
-        tables.append(table.with_columns(file=pl.lit(capture.name), end=pl.lit(end, pl.Int64)))
-        ends[capture.name] = end
+        tables.append(
+            table.with_columns(capture=number, file=pl.lit(capture.name), stated=pl.lit(capture.end, pl.Int64))
+        )
+        surveys.append(stacked(read, "survey").with_columns(capture=number))
         shard += len(read.blocks)
-    return pl.concat(tables).with_row_index("position") if tables else pl.DataFrame(), ends
+    return (pl.concat(tables).with_row_index("position"), pl.concat(surveys)) if tables else (pl.DataFrame(),) * 2

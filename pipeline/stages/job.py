@@ -5,7 +5,8 @@ from pathlib import Path
 
 from cassubts.pipeline.raw.files import RawFile
 from cassubts.pipeline.stages.runner import Runner
-from cassubts.pipeline.storage.folder import Folder
+from cassubts.pipeline.storage.cache import Cache
+from cassubts.pipeline.storage.store import Store
 from cassubts.pipeline.task.protocol import Protocol
 
 
@@ -13,7 +14,8 @@ from cassubts.pipeline.task.protocol import Protocol
 class Job:
     protocol: Protocol
     files: list[RawFile]
-    folder: Folder
+    store: Store
+    cache: Cache
     runner: Runner
     release: str
     """Names the code that writes the shards. It belongs in every cache key."""
@@ -25,4 +27,4 @@ class Job:
     @property
     def scratch(self) -> Path:
         """A folder for temporary files, which workers can reach. It is emptied when the job ends."""
-        return self.folder.store.scratch
+        return self.store.scratch

@@ -14,6 +14,7 @@ from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.storage.encoding import to_parquet
 from cassubts.pipeline.storage.manifest import Manifest
 from cassubts.pipeline.task import cohort
+from cassubts.pipeline.task.coverage import cover
 from cassubts.pipeline.task.durations import format_moment
 from cassubts.pipeline.task.reasons import describe, refuse_empty
 from cassubts.pipeline.task.split import SPLITS, split
@@ -43,13 +44,14 @@ def build(job: Job) -> Manifest:
 def _choose(job: Job, reads: list[Read]) -> tuple[pl.DataFrame, Manifest]:
     """Return the cascades that stay, and the manifest's counts and notes."""
     protocol, captures = job.protocol, [read.capture for read in reads]
-    cascades, ends = gather(job, reads)
+    cascades, surveys = gather(job, reads)
     dropped = _total(capture.dropped for capture in captures)
     skipped = _total(capture.skipped for capture in captures)
     skipped += _total(block["skipped"] for read in reads for block in read.blocks)
     if cascades.is_empty():
         raise refuse_empty(dropped, protocol.end or max(capture.end or 0 for capture in captures), protocol)
-    cascades = cohort.merge_copies(cascades, protocol)
+    covered = cover(cascades, surveys, protocol)
+    cascades = cohort.merge_copies(cascades.with_columns(end=covered.end), protocol)
     if job.labelled:
         cascades = cohort.drop_young(cascades, protocol)
         cohort.check_followed(cascades, protocol)
@@ -59,13 +61,10 @@ def _choose(job: Job, reads: list[Read]) -> tuple[pl.DataFrame, Manifest]:
     dropped.update(dict(cascades.filter(~stays)["reason"].value_counts().iter_rows()))
     cascades = cascades.filter(stays)
     if cascades.is_empty():
-        raise refuse_empty(dropped, max(ends.values()), protocol)
+        raise refuse_empty(dropped, covered.moment, protocol)
 
     notes = [note for capture in captures for note in capture.notes]
-    for name, end in ends.items():
-        if protocol.end is None and SOURCES[protocol.source].expects:
-            moment = format_moment(end, protocol.clock, protocol.timezone)
-            notes.append(f"{name} is taken to run until {moment}; --until states otherwise.")
+    notes += covered.notes
     counts = {
         "read": len(cascades) + dropped.total(),
         "kept": len(cascades),
@@ -107,7 +106,7 @@ def _write_tables(job: Job, cascades: pl.DataFrame, reads: list[Read]) -> dict[s
     cascades = cascades.with_columns(pl.col("root").replace(MADE_UP_ROOT, None))
     columns = [name for name in (*_PUBLIC, "open") if name in cascades.columns]
     index = cascades.select(pl.col("shard").rank("dense") - 1, pl.col("row").cast(pl.UInt32))
-    put = job.folder.store.put
+    put = job.store.put
     return {
         "cascades": [put("shards/cascades.parquet", to_parquet(cascades.select(*columns, "^(context|post)_.*$")))],
         "index": [put("shards/index.parquet", to_parquet(index))],

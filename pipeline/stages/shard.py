@@ -13,6 +13,7 @@ from cassubts.pipeline.stages.snapshots import sample_snapshots
 from cassubts.pipeline.storage.encoding import to_parquet, to_tensors
 from cassubts.pipeline.storage.store import Store
 from cassubts.pipeline.task.cohort import label
+from cassubts.pipeline.task.coverage import survey
 from cassubts.pipeline.task.protocol import Protocol
 
 
@@ -30,8 +31,8 @@ def build_shard(
     files: dict[str, str] = {}
     nodes, edges = np.zeros((2, len(keep)), np.int64)
     if keep.any():
-        time = events.entries["time"].to_numpy()
-        kept = np.repeat(keep, cascades["entries"].to_numpy())
+        time = events.events["time"].to_numpy()
+        kept = np.repeat(keep, cascades["events"].to_numpy())
         observed = kept & (time < protocol.window)
         rows = _rows(events, observed, row, 0, protocol.window)
         graphs = sample_snapshots(*build_graphs(cascades["root"].filter(keep), rows), protocol)
@@ -53,6 +54,7 @@ def build_shard(
     return {
         "files": files,
         "cascades": store.put("cache/cascades.arrow", placed.write_ipc_stream(None).getbuffer()),
+        "survey": store.put("cache/survey.arrow", survey(events, protocol).write_ipc_stream(None).getbuffer()),
         "size": len(placed),
         "lines": events.lines,
         "skipped": events.skipped,
@@ -62,7 +64,7 @@ def build_shard(
 
 def _rows(events: Events, chosen: Array, row: Array, start: int, stop: int) -> pl.DataFrame:
     """Return the chosen entries, and the kept cascades' links from `start` to `stop`, with cascades renumbered."""
-    rows = events.entries.filter(pl.Series(chosen)).lazy()
+    rows = events.events.filter(pl.Series(chosen)).lazy()
     rows = rows.select("cascade", "time", parent=events.parent, user=events.user, counted=True)
     table = rows.collect(engine="in-memory")
     if events.links is not None:

@@ -17,7 +17,7 @@ def to_parquet(frame: pl.DataFrame, compress: bool = True) -> memoryview:
     return buffer.getbuffer()
 
 
-def from_parquet(path: Path) -> pl.DataFrame:
+def from_parquet(path: Path | bytes) -> pl.DataFrame:
     return pl.read_parquet(path, glob=False, hive_partitioning=False)
 
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.storage.cache import Cache
@@ -37,14 +37,6 @@ class Folder:
     def whole(self, manifest: Manifest) -> bool:
         """Tell whether every file of a version is intact."""
         return self.store.whole(manifest["files"])
-
-    def holds(self, key: Any) -> bool:
-        """Tell whether `cached` has a value for `key`."""
-        return self.results.holds(key)
-
-    def cached(self, key: Any, compute: Callable[[], Any]) -> Any:
-        """Return the JSON value stored for `key`, or compute it. Stored files that it names are kept with it."""
-        return self.results.get(key, compute)
 
     def input_digest(self, path: Path) -> str:
         """Return the checksum of an input, which is read again unless its stamp proves it unchanged."""

@@ -68,6 +68,10 @@ class Store:
         if after:
             _sync(path.parent)
 
+    def source(self, name: str) -> Path | bytes:
+        """Return a stored file as polars reads one: its path, or its content if the store is in memory."""
+        return self.root / name
+
     def intact(self, name: str) -> bool:
         match, path = NAME.fullmatch(name), self.root / name
         return match is not None and path.is_file() and file_digest(path) == match[1]

@@ -1,7 +1,5 @@
 """Who is in the cohort, and with what label. A filter gives a reason; nothing here looks past the window to choose."""
 
-import time
-
 import numpy as np
 import polars as pl
 
@@ -9,7 +7,6 @@ from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.events import Events
 from cassubts.pipeline.ragged import Array, bounds_of
 from cassubts.pipeline.sources import SOURCES
-from cassubts.pipeline.task.durations import DAY
 from cassubts.pipeline.task.protocol import ALL_HOURS, Protocol
 
 _OPTIONAL = {"line": pl.UInt32, "digest": pl.UInt64, "problem": pl.String, "excluded": pl.String}
@@ -17,15 +14,15 @@ _OPTIONAL = {"line": pl.UInt32, "digest": pl.UInt64, "problem": pl.String, "excl
 
 def label(events: Events, protocol: Protocol) -> pl.DataFrame:
     """Count each cascade's entries, and give the `reason` of those that a filter drops."""
-    size, times = len(events.cascades), events.entries["time"].to_numpy()
+    size, times = len(events.cascades), events.events["time"].to_numpy()
     columns = events.cascades.to_dict()
     columns |= {name: pl.Series([None] * size, dtype=kind) for name, kind in _OPTIONAL.items() if name not in columns}
-    bounds = bounds_of(events.entries["cascade"].to_numpy(), size)
+    bounds = bounds_of(events.events["cascade"].to_numpy(), size)
     observed = _reduce(np.add, (times < protocol.window).view(np.uint8), bounds)
     counts = {
         "observed": observed,
         "growth": _reduce(np.add, (times < protocol.horizon).view(np.uint8), bounds) - observed,
-        "entries": np.diff(bounds),
+        "events": np.diff(bounds),
         "last": _reduce(np.maximum, times, bounds),
     }
     local = local_time(columns["posted"], protocol) if protocol.clock == "seconds" else {}
@@ -56,21 +53,6 @@ def local_time(posted: pl.Series, protocol: Protocol) -> dict[str, Array]:
     return {"hour": minutes % 1440 / 60, "weekday": ((minutes // 1440 + 3) % 7 + 1).astype(np.int8)}
 
 
-def infer_end(cascades: pl.DataFrame, protocol: Protocol) -> int:
-    """Return the tick after a capture's latest entry, passing over stray dates.
-
-    A date is stray if it is in the future, or if a long gap parts it from the rest: a horizon, plus 90 days or a
-    quarter of the time that the rest spans. Only the last entries of three cascades, or of 1%, can be.
-    """
-    last = np.sort((cascades["posted"] + cascades["last"]).drop_nulls().to_numpy())
-    if protocol.clock == "seconds":
-        last = last[last <= time.time()]
-        tail = last[-(min(max(3, len(last) // 100), len(last) // 2) + 1) :]
-        gaps = np.flatnonzero(np.diff(tail) > protocol.horizon + np.maximum(90 * DAY, (tail[:-1] - last[:1]) // 4))
-        last = tail[: gaps[0] + 1] if len(gaps) else tail
-    return int(last[-1]) + 1 if len(last) else 0
-
-
 def merge_copies(cascades: pl.DataFrame, protocol: Protocol) -> pl.DataFrame:
     """Of the lines with one id, keep the fullest, with the latest `end` of any. Two posts with one id are an error."""
     if cascades["cascade_id"].n_unique() == len(cascades):
@@ -87,7 +69,7 @@ def merge_copies(cascades: pl.DataFrame, protocol: Protocol) -> pl.DataFrame:
         )
     lesser = ~pl.col("cascade_id").is_first_distinct()
     reason = pl.when("clash").then(pl.lit("id_clash")).when(lesser).then(pl.lit("duplicate")).otherwise("reason")
-    copies = copies.sort("entries", "last", "digest", descending=True, maintain_order=True).with_columns(
+    copies = copies.sort("events", "last", "digest", descending=True, maintain_order=True).with_columns(
         pl.col("end").max().over("cascade_id"), pl.col("position").min().over("cascade_id"), reason=reason
     )
     return pl.concat([marked.filter(~pl.col("repeated")), copies.drop("clash")]).drop("repeated")

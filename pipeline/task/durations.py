@@ -1,6 +1,7 @@
 """Durations and moments as people type them, and as whole ticks of a source's clock."""
 
 import re
+import time
 from datetime import datetime, timedelta
 from fractions import Fraction
 from typing import Literal
@@ -52,13 +53,17 @@ def parse_until(text: str, clock: Clock, timezone: str) -> int:
         if not re.fullmatch(r"\d{1,4}" if clock == "years" else r"\d{1,12}", text):
             raise InputError(f"--until {text}: give the last complete {clock[:-1]} as a whole number.")
         return int(text) + 1
+    if text.lower() == "now":
+        return int(time.time())
     padded = re.sub(r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)", lambda m: f"{m[1]}-{m[2]:0>2}-{m[3]:0>2}", text)
     try:
         moment = datetime.fromisoformat(padded)
         if not 1600 <= moment.year <= 9000:
             raise ValueError
     except ValueError:
-        raise InputError(f"--until {text}: give a date, year first: 2016-06-03 or '2016-06-03 14:30'.") from None
+        raise InputError(
+            f"--until {text}: give a date, year first: 2016-06-03 or '2016-06-03 14:30'; or now."
+        ) from None
     return int(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).timestamp())
 
 

@@ -6,6 +6,7 @@ parsing (a file at a time, cached) -> network (the whole dump, in integers) -> c
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import partial
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -32,7 +33,7 @@ def captures(job: Job) -> list[Capture]:
     name = str(job.files[0]) if len(job.files) == 1 else "The dump"
 
     def scan(table: str) -> pl.LazyFrame:
-        paths = [job.folder.store.root / block[table] for block in blocks]
+        paths: list[Any] = [job.store.source(block[table]) for block in blocks]
         return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
 
     records = scan("records").collect() if blocks else pl.DataFrame()

@@ -31,7 +31,7 @@ def parse_files(job: Job) -> list[Block]:
     blocks = []
     for file, layout in layouts:
         key = ["dblp", job.release, file.digest, repr(layout), job.protocol.skip_bad_lines]
-        blocks += job.folder.cached(key, partial(_parse_file, job, file, layout))
+        blocks += job.cache.get(key, partial(_parse_file, job, file, layout))
     return blocks
 
 
@@ -81,7 +81,7 @@ def _parse_file(job: Job, file: RawFile, layout: Layout) -> list[Block]:
     def refuse(line: int, cause: str) -> InputError:
         return InputError(f"{file}, line {line}: {cause}. Mend it, or pass --skip-bad-lines to drop such records.")
 
-    work = partial(_parse_block, layout, skip_bad, job.folder.store)
+    work = partial(_parse_block, layout, skip_bad, job.store)
     with closing(job.runner.map(work, file.spans(job.scratch, layout.boundary))) as results:
         for block in results:
             if block["problem"] and not skip_bad:

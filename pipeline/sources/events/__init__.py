@@ -22,10 +22,10 @@ BLOCK_ROWS = 600_000
 def captures(job: Job) -> list[Capture]:
     protocol = job.protocol
     settings = [job.release, protocol.reader, protocol.timezone, protocol.skip_bad_lines]
-    files = [job.folder.cached(["events", settings, file.digest], partial(parse, job, file)) for file in job.files]
+    files = [job.cache.get(["events", settings, file.digest], partial(parse, job, file)) for file in job.files]
     pieces, lines = [], 0
     for number, file in enumerate(files):
-        pieces += [Piece(job.folder.store.root / name, number, lines + before) for before, name in file["pieces"]]
+        pieces += [Piece(job.store.source(name), number, lines + before) for before, name in file["pieces"]]
         lines += file["lines"]
     name = _name(str(job.files[0]), len(files))
     if not pieces:
@@ -44,7 +44,6 @@ def captures(job: Job) -> list[Capture]:
         key=digest([file.digest for file in job.files]),
         blocks=lambda: (range(start, stop) for start, stop in pairwise(cuts)),
         read=partial(assemble, pieces),
-        written=int(max(file.path.stat().st_mtime for file in job.files)),
         skipped={"bad_line": bad} if bad else {},
         notes=tuple(map(named, notes)),
     )

@@ -37,7 +37,7 @@ def parse(job: Job, file: RawFile) -> dict[str, Any]:
     columns = Columns(names, _COLUMNS[:3] if names["parent"] == ("parent",) else _COLUMNS, _REMEDY)
 
     def read(order: Order | None) -> Scan[_Parsed]:
-        return scan(job, file, columns, partial(_parse_block, protocol, order, job.folder.store))
+        return scan(job, file, columns, partial(_parse_block, protocol, order, job.store))
 
     done, notes = read(protocol.reader["date_order"]), []
     if order := _proven_order(done):

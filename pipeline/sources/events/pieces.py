@@ -17,7 +17,7 @@ _READING = pa.ipc.IpcReadOptions(use_threads=False)
 
 
 class Piece(NamedTuple):
-    path: Path
+    source: Path | bytes
     file: int
     first_line: int
     """The lines before it, in all the files."""
@@ -52,7 +52,10 @@ def read_pieces(pieces: list[Piece], buckets: range) -> pl.DataFrame:
     """Return the rows of these buckets, with their `file`. Ids are numbers or text; a cast to text restores them."""
     batches: list[pa.RecordBatch] = []
     for piece in pieces:
-        with pa.OSFile(bytes(piece.path)) as file:  # a memory map would bring in far more than is asked for
+        # A memory map would bring in far more than is asked for.
+        with (
+            pa.OSFile(bytes(piece.source)) if isinstance(piece.source, Path) else pa.BufferReader(piece.source) as file
+        ):
             batches += map(pa.ipc.open_file(file, options=_READING).get_batch, buckets)
     sizes = np.reshape([batch.num_rows for batch in batches], (len(pieces), -1)).sum(axis=1)
     alike = (pl.DataFrame(pa.concat_batches(list(run))) for _, run in groupby(batches, attrgetter("schema")))

@@ -27,8 +27,8 @@ _COLUMNS = Columns({end: (end,) for end in _ENDS}, _ENDS, "--follows needs a hea
 def read_follows(job: Job, files: list[RawFile], roots: pl.Series) -> tuple[pl.DataFrame, int]:
     """Return `root` and the `context_follow_` columns for those of `roots` in the network, and the bad lines' count."""
     key = ["follows", job.release, job.protocol.skip_bad_lines, [file.digest for file in files]]
-    network = job.folder.cached(key, lambda: _measure(job, files))
-    users = from_parquet(job.folder.store.root / network["users"])
+    network = job.cache.get(key, lambda: _measure(job, files))
+    users = from_parquet(job.store.source(network["users"]))
     return pl.DataFrame({"root": roots, "key": roots.hash()}).join(users, on="key").drop("key"), network["bad"]
 
 
@@ -37,7 +37,7 @@ def _measure(job: Job, files: list[RawFile]) -> dict[str, Any]:
     keys, edges = _number_users([path for each in scans for _, path in each.results])
     measures = centrality(edges[0], edges[1], np.array([0, len(keys)]))
     users = pl.DataFrame({"key": keys, **{f"context_follow_{name}": values for name, values in measures.items()}})
-    return {"users": job.folder.store.put("cache/follows.parquet", to_parquet(users)), "bad": sum(s.bad for s in scans)}
+    return {"users": job.store.put("cache/follows.parquet", to_parquet(users)), "bad": sum(s.bad for s in scans)}
 
 
 def _set_aside(scratch: Path, rows: Rows) -> Path:

@@ -26,7 +26,7 @@ def test_a_training_row_never_sees_its_own_label(training, row):
 def test_the_reader_needs_no_label(recurring, training, monkeypatch):
     rows = recurring.rows("train")
     monkeypatch.setattr(recurring, "cascades", recurring.cascades.drop("growth"))
-    monkeypatch.setattr(recurring, "later_chunks", None)
+    monkeypatch.setattr(recurring, "labels", None)
     np.testing.assert_array_equal(Reader.fit(recurring, rows, True, [1800])[1].views, training[0].views)
 
 
