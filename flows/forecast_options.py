@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from cassubts.model.moments import parse_moments
 from cassubts.model.run_folder import Record
 from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.sources import SOURCES
 from cassubts.pipeline.storage.outputs import check_writable
 from cassubts.pipeline.task.durations import parse_until
 from cassubts.pipeline.task.options import PrepOptions
@@ -17,11 +18,8 @@ from cassubts.pipeline.task.resolve import resolve
 
 TABLES, PICTURES = (".csv", ".parquet"), (".png", ".svg", ".pdf")
 
-READER_OPTIONS = [
-    option
-    for option in fields(PrepOptions)[1:]
-    if option.name == "timezone" or (option.metadata["reader"] and {"paths", "events"} & {*option.metadata["only"]})
-]
+_WRITTEN = {"timezone", *(each.name for source in ("paths", "events") for each in fields(SOURCES[source].options))}
+READER_OPTIONS = [option for option in fields(PrepOptions) if option.name in _WRITTEN]
 """The options of `cascade-prep` that say how a file is written, and so may differ for a new file."""
 
 Place = str | Path
@@ -73,7 +71,8 @@ class ForecastOptions:
         return self._protocol(trained), self._moments(trained)
 
     def _protocol(self, trained: Protocol) -> Protocol:
-        protocol = replace(trained, skip_bad_lines=self.skip_bad_lines, later_edges=False)
+        reader = asdict(SOURCES[trained.source].options()) | trained.reader  # an older run may lack some
+        protocol = replace(trained, reader=reader, skip_bad_lines=self.skip_bad_lines, later_edges=False)
         if self.reader:
             unit = self.reader.get("time_unit")
             if unit and trained.source == "paths" and (unit == "steps") != (trained.clock == "steps"):

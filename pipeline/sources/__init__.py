@@ -1,9 +1,52 @@
-"""The sources. Each is a line here and a reader module, whose `captures(job)` gives its events."""
+"""The sources. Each is a line here, with any options of its own, and a module whose `captures(job)` reads it.
+
+Nothing heavy is imported here, so that a command's help is quick.
+"""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from cassubts.pipeline.task.durations import DAY, Clock
-from cassubts.pipeline.task.protocol import ALL_HOURS
+from cassubts.pipeline.task.protocol import ALL_HOURS, option
+
+
+@dataclass(frozen=True)
+class Options:
+    """A source's own options extend this. They become flags and keywords, and reach it in `protocol.reader`.
+
+    Two sources share an option by sharing the class that declares it.
+    """
+
+
+@dataclass(frozen=True)
+class PathOptions(Options):
+    time_unit: Literal["s", "m", "h", "d", "y", "steps"] = option("s", "Unit of the time after each path.")
+
+
+@dataclass(frozen=True)
+class CitationOptions(Options):
+    silence: Literal["window", "horizon", "off"] = option(
+        "window", "Where 3 years without a citation drop a paper. horizon selects on the label."
+    )
+
+
+@dataclass(frozen=True)
+class EventOptions(Options):
+    cascade_column: str = option("cascade", "The column that names the cascade.")
+    user_column: str = option("user", "The column that names the user.")
+    time_column: str = option("time", "The column that holds the time.")
+    parent_column: str = option("parent", "The column that names the user who was reposted.")
+    date_order: Literal["dmy", "mdy"] | None = option(None, "How to read dates such as 01/02/2024.")
+
+
+@dataclass(frozen=True)
+class SimulationOptions(Options):
+    nodes: int = option(880, "Nodes in the network.")
+    edges: int | None = option(None, "Edges in the network. Default: 1,992 for every 880 nodes.")
+    cascades: int = option(30_000, "Cascades to simulate, before the cohort is chosen.")
+    spread: Literal["both", "ic", "lt"] = option("both", "Independent cascade, linear threshold or both.")
+    probability: float = option(0.25, "Independent cascade: the chance that one edge passes it on.")
+    threshold: float = option(1.0, "Linear threshold: thresholds are uniform from 0 to this.")
 
 
 @dataclass(frozen=True)
@@ -13,6 +56,7 @@ class Source:
     summary: str
     expects: str | None
     """What to tell a user who has no input. None if the source needs none."""
+    options: type[Options] = Options
     window: str | None = None
     horizon: str | None = None
     clock: Clock = "seconds"
@@ -28,9 +72,11 @@ _PATHS = "path lines, such as the Twitter or APS dataset.txt that https://github
 _EVENTS = "a CSV, TSV or Parquet table with the columns cascade, user, time and, if you have it, parent"
 
 SOURCES = {
-    "weibo": Source("paths", "Weibo path lines.", _WEIBO, "1h", "24h", "seconds", "Asia/Shanghai", (8, 18), DAY),
-    "dblp": Source("dblp", "Citation dumps from AMiner or SNAP.", _DBLP, "5y", "8y", "years"),
-    "synthetic": Source("synthetic", "Simulated spread on a scale-free network.", None, "3steps", "4steps", "steps"),
-    "paths": Source("paths", "Other path lines, such as CasFlow's Twitter and APS.", _PATHS),
-    "events": Source("events", "Your own table of events.", _EVENTS),
+    "weibo": Source(
+        "paths", "Weibo path lines.", _WEIBO, Options, "1h", "24h", "seconds", "Asia/Shanghai", (8, 18), DAY
+    ),
+    "dblp": Source("dblp", "Citation dumps from AMiner or SNAP.", _DBLP, CitationOptions, "5y", "8y", "years"),
+    "synthetic": Source("synthetic", "Simulated spread.", None, SimulationOptions, "3steps", "4steps", "steps"),
+    "paths": Source("paths", "Other path lines, such as CasFlow's Twitter and APS.", _PATHS, PathOptions),
+    "events": Source("events", "Your own table of events.", _EVENTS, EventOptions),
 }

@@ -11,6 +11,20 @@ from cassubts.pipeline.task.protocol import Protocol
 
 
 @dataclass(frozen=True)
+class Cutoff:
+    """What will not be used, so that a reader may skip the work. It is free to yield everything all the same."""
+
+    age: int | None = None
+    """Events from this age on."""
+    links_age: int | None = None
+    """Links from this age on."""
+    fewest: int = 0
+    """Cascades with fewer events inside the window. Those left out are counted as `too_small`."""
+    since: int | None = None
+    """Events before this moment."""
+
+
+@dataclass(frozen=True)
 class Job:
     protocol: Protocol
     files: list[RawFile]
@@ -23,6 +37,17 @@ class Job:
     """False when forecasting: every cascade is kept, and nothing after its window is stored."""
     side: dict[str, list[RawFile]] = field(default_factory=dict)
     """The files of `--posts` and `--follows`, under those names, if given."""
+    since: int | None = None
+
+    @property
+    def cutoff(self) -> Cutoff:
+        protocol = self.protocol
+        if protocol.any_age:
+            return Cutoff(None, protocol.horizon if self.labelled else 0, since=self.since)
+        if not self.labelled:
+            return Cutoff(protocol.window, protocol.window, since=self.since)
+        links_age = protocol.horizon if protocol.later_edges else protocol.window
+        return Cutoff(protocol.horizon, links_age, protocol.min_observed)
 
     @property
     def scratch(self) -> Path:

@@ -1,66 +1,40 @@
 """What a user may ask of preparation, declared once for the command, the flows, schedule files and Python."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields, make_dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from cassubts.pipeline.task.protocol import Sampling, Split
+from cassubts.pipeline.sources import SOURCES
+from cassubts.pipeline.task.protocol import Sampling, Split, option
 
-_DATED = ("weibo", "paths", "events")
-
-
-def _option(default: Any, help: str, *only: str, reader: bool = False) -> Any:
-    """Declare an option. `only` lists the sources that take it; `reader` options reach `Protocol.reader`."""
-    return field(default=default, metadata={"help": help, "only": only, "reader": reader})
-
-
-def _for(source: str, default: Any, help: str) -> Any:
-    return _option(default, help, source, reader=True)
+_DATED = [name for name, source in SOURCES.items() if source.clock == "seconds"]
+_ZONELESS = [name for name in _DATED if SOURCES[name].timezone == "UTC"]
 
 
 @dataclass(frozen=True)
-class PrepOptions:
+class _SharedOptions:
     """Options as typed. None means the default of the source or of the named protocol."""
 
     source: str
-    raw: list[Path] | None = _option(None, "A file or folder; repeat for more. Default: data/raw/SOURCE.")
-    out: Path | None = _option(None, "The shard folder. Default: data/processed/SOURCE.")
-    window: str | None = _option(None, "How long each cascade is observed, such as 2h, 5y or 3steps.")
-    horizon: str | None = _option(None, "When growth is counted up to, from the post.")
-    hours: str | None = _option(None, "Keep posts made in these local hours, such as 8-18; 0-24 keeps all.", *_DATED)
-    min_observed: int | None = _option(None, "Fewest entries inside the window. Default: 10.")
-    max_observed: int | None = _option(None, "Most entries inside the window. Default: no limit.")
-    until: str | None = _option(None, "When the data ends; for dblp the last complete year. Default: inferred.")
-    split: Split | None = _option(None, "How cascades go to train, val and test. Default: time.")
-    seed: int = _option(0, "Seed of the random split and of simulation.")
-    sampling: Sampling = _option("window", "How snapshots are cut from a cascade.")
-    step: str | None = _option(None, "Length of a snapshot: a duration, or nodes for count. Default: 8 a window.")
-    protocol: Literal["cassubts", "deephawkes", "casflow", "ctcp"] = _option("cassubts", "A published cohort.")
-    posts: Path | None = _option(None, "A table of each post's text, photos and follower counts.")
-    follows: Path | None = _option(None, "A table with the columns follower and followed.")
-    later_edges: bool = _option(False, "Also store the edges after the window, apart from the inputs.")
-    skip_bad_lines: bool = _option(False, "Drop and count malformed lines and clashing ids.")
-    force: bool = _option(False, "Rebuild everything, even if nothing changed.")
-    timezone: str | None = _option(None, "Zone of --hours and of dates that carry none. Default: UTC.", *_DATED[1:])
-
-    time_unit: Literal["s", "m", "h", "d", "y", "steps"] = _for("paths", "s", "Unit of the time after each path.")
-
-    silence: Literal["window", "horizon", "off"] = _for(
-        "dblp", "window", "Where 3 years without a citation drop a paper. horizon selects on the label."
-    )
-
-    cascade_column: str = _for("events", "cascade", "The column that names the cascade.")
-    user_column: str = _for("events", "user", "The column that names the user.")
-    time_column: str = _for("events", "time", "The column that holds the time.")
-    parent_column: str = _for("events", "parent", "The column that names the user who was reposted.")
-    date_order: Literal["dmy", "mdy"] | None = _for("events", None, "How to read dates such as 01/02/2024.")
-
-    nodes: int = _for("synthetic", 880, "Nodes in the network.")
-    edges: int | None = _for("synthetic", None, "Edges in the network. Default: 1,992 for every 880 nodes.")
-    cascades: int = _for("synthetic", 30_000, "Cascades to simulate, before the cohort is chosen.")
-    spread: Literal["both", "ic", "lt"] = _for("synthetic", "both", "Independent cascade, linear threshold or both.")
-    probability: float = _for("synthetic", 0.25, "Independent cascade: the chance that one edge passes it on.")
-    threshold: float = _for("synthetic", 1.0, "Linear threshold: thresholds are uniform from 0 to this.")
+    raw: list[Path] | None = option(None, "A file or folder; repeat for more. Default: data/raw/SOURCE.")
+    out: Path | None = option(None, "The shard folder. Default: data/processed/SOURCE.")
+    window: str | None = option(None, "How long each cascade is observed, such as 2h, 5y or 3steps.")
+    horizon: str | None = option(None, "When growth is counted up to, from the post.")
+    hours: str | None = option(None, "Keep posts made in these local hours, such as 8-18; 0-24 keeps all.", _DATED)
+    min_observed: int | None = option(None, "Fewest events inside the window. Default: 10.")
+    max_observed: int | None = option(None, "Most events inside the window. Default: no limit.")
+    until: str | None = option(None, "When the data ends, or now; for dblp the last whole year. Default: inferred.")
+    split: Split | None = option(None, "How cascades go to train, val and test. Default: time.")
+    seed: int = option(0, "Seed of the random split and of simulation.")
+    sampling: Sampling = option("window", "How snapshots are cut from a cascade.")
+    step: str | None = option(None, "Length of a snapshot: a duration, or nodes for count. Default: 8 a window.")
+    protocol: Literal["cassubts", "deephawkes", "casflow", "ctcp"] = option("cassubts", "A published cohort.")
+    posts: Path | None = option(None, "A table of each post's text, photos and follower counts.")
+    follows: Path | None = option(None, "A table with the columns follower and followed.")
+    later_edges: bool = option(False, "Also store the edges after the window, apart from the inputs.")
+    skip_bad_lines: bool = option(False, "Drop and count malformed lines and clashing ids.")
+    force: bool = option(False, "Rebuild everything, even if nothing changed.")
+    timezone: str | None = option(None, "Zone of --hours and of dates that carry none. Default: UTC.", _ZONELESS)
 
     @property
     def raw_paths(self) -> list[Path]:
@@ -70,3 +44,19 @@ class PrepOptions:
     @property
     def out_path(self) -> Path:
         return Path(self.out or Path("data", "processed", self.source))
+
+
+def _own_options() -> list[tuple[str, Any, Any]]:
+    """Return each source's own options as fields, with the sources that take them."""
+    declared = {each.name: each for source in SOURCES.values() for each in fields(source.options)}
+    takers = {name: [key for key in SOURCES if hasattr(SOURCES[key].options, name)] for name in declared}
+    return [
+        (name, each.type, option(each.default, each.metadata["help"], takers[name])) for name, each in declared.items()
+    ]
+
+
+if TYPE_CHECKING:
+    PrepOptions = _SharedOptions
+else:
+    PrepOptions = make_dataclass("PrepOptions", _own_options(), bases=(_SharedOptions,), frozen=True)
+    PrepOptions.__module__, PrepOptions.__doc__ = __name__, _SharedOptions.__doc__

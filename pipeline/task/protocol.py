@@ -1,5 +1,6 @@
 """The rules that decide a shard folder's numbers. The manifest and every run record them."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
@@ -14,12 +15,18 @@ SIDE_COLUMNS = {"posts": "post_", "follows": "context_follow_"}
 """How the names begin of the columns that `--posts` and `--follows` add to the table of cascades."""
 
 
+def option(default: Any, help: str, only: Iterable[str] = ()) -> Any:
+    """Declare a dataclass field that commands offer as a flag. `only` lists the sources that take it, if not all do."""
+    return field(default=default, metadata={"help": help, "only": tuple(only)})
+
+
 @dataclass(frozen=True)
 class Protocol:
     """Every setting, resolved. `window`, `horizon`, `end` and `step` are in ticks of `clock`."""
 
     source: str
     window: int
+    """0 stands for any age."""
     horizon: int
     step: float
     """The length of a snapshot: ticks, or nodes under `count` sampling."""
@@ -47,6 +54,10 @@ class Protocol:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         return cls(**{**fields, "hours": tuple(fields["hours"]), "shares": tuple(fields["shares"])})
+
+    @property
+    def any_age(self) -> bool:
+        return not self.window
 
     def duration(self, ticks: int) -> str:
         return format_duration(ticks, self.clock)

@@ -1,4 +1,4 @@
-"""Checks options and fills in their defaults. Flags beat the named protocol, which beats the source."""
+"""Checks options and fills in their defaults. Flags override the named protocol, which overrides the source."""
 
 import re
 from dataclasses import fields, replace
@@ -30,7 +30,8 @@ def resolve(options: PrepOptions) -> Protocol:
     options = replace(options, **numbers)
     _check_fields(options)
     source = SOURCES[options.source]
-    clock: Clock = "steps" if options.time_unit == "steps" else source.clock
+    reader = {field.name: getattr(options, field.name) for field in fields(source.options)}
+    clock: Clock = "steps" if reader.get("time_unit") == "steps" else source.clock
     timezone = check_timezone(options.timezone or source.timezone)
     window, horizon = _span(options.window or source.window, options.horizon or source.horizon, clock)
 
@@ -56,11 +57,7 @@ def resolve(options: PrepOptions) -> Protocol:
         sampling=options.sampling,
         later_edges=options.later_edges,
         skip_bad_lines=options.skip_bad_lines,
-        reader={
-            field.name: getattr(options, field.name)
-            for field in fields(options)
-            if field.metadata.get("reader") and options.source in field.metadata["only"]
-        },
+        reader=reader,
         **{"hours": source.hours, **chosen, **{name: value for name, value in flags.items() if value is not None}},
     )
     _check_cohort(protocol)
