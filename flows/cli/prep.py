@@ -1,16 +1,13 @@
 """`cascade-prep`: raw dumps to shards."""
 
+import gc
 import os
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import fields
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from cassubts.flows.cli.process import tune_process
-from cassubts.flows.cli.shell import Version, new_app, plain_errors, progress_bar, with_flags
+from cassubts.flows.cli.shell import Version, new_app, plain_errors, shown_progress, warn, with_flags
 from cassubts.flows.extras import require_dask
 from cassubts.pipeline.sources import SOURCES
 from cassubts.pipeline.stages.runner import Runner
@@ -19,35 +16,12 @@ from cassubts.pipeline.task.protocol import ALL_HOURS
 from cassubts.pipeline.task.resolve import resolve
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
-
     from cassubts.pipeline.prepare import Prepared
 
-R = TypeVar("R")
 Prefect = Annotated[bool, Option("--prefect", help="Run as a Prefect flow. A set PREFECT_API_URL does so too.")]
 Dask = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the blocks over this Dask cluster, or 'local'.")]
 
 app = new_app(no_args_is_help=True)
-
-
-class _PlainRunner(Runner):
-    def say(self, message: str) -> None:
-        print(message, file=sys.stderr)
-
-
-class _ShownRunner(_PlainRunner):
-    def __init__(self, bar: "Progress") -> None:
-        self.bar, self.task = bar, bar.add_task("", total=None)
-
-    def stage(self, name: str, work: Callable[[], R]) -> R:
-        self.bar.update(self.task, description=name)
-        return work()
-
-    def expect(self, size: int) -> None:
-        self.bar.update(self.task, total=size or None)
-
-    def advance(self, size: int) -> None:
-        self.bar.advance(self.task, size)
 
 
 @app.callback()
@@ -69,23 +43,27 @@ def _add_command(source: str) -> None:
         resolve(options := PrepOptions(source, **given))
         if dask is not None:
             require_dask()
-        tune_process()
+        _tune_process()
         from cassubts.flows.summary import summary
         from cassubts.pipeline.prepare import run
 
-        with _watcher() as watcher:
+        with shown_progress() as progress:
+            watcher = Runner(progress, warn)
             as_flow = prefect or dask is not None or os.environ.get("PREFECT_API_URL")
             prepared = _run_flow(options, dask, watcher) if as_flow else run(options, watcher)
         print(summary(prepared))
 
 
-@contextmanager
-def _watcher() -> Iterator[Runner]:
-    if not sys.stderr.isatty():
-        yield _PlainRunner()
-        return
-    with progress_bar() as bar:
-        yield _ShownRunner(bar)
+def _tune_process() -> None:
+    """Speed up preparation, before polars and numpy are imported. This holds for the process, so only a command may.
+
+    Each block allocates and frees arrays of several MiB. By default those go back to the system at once, and faulting
+    them in again takes a sixth of the time.
+    """
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "oversize_threshold:0,dirty_decay_ms:3000")  # polars' jemalloc
+    bytes(31 << 20)  # glibc pools blocks up to the largest that it has freed: see M_MMAP_THRESHOLD in mallopt(3)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin at start-up, and get no work
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
 
 
 def _run_flow(options: PrepOptions, dask: str | None, watcher: Runner) -> "Prepared":

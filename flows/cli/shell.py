@@ -1,21 +1,20 @@
-"""What the commands share: one-line errors, `--version`, flags made from a dataclass, `--set`, and progress."""
+"""What the commands share: one-line errors, `--version`, flags made from a dataclass, `--set`, progress and tables."""
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import Field
 from functools import wraps
+from io import TextIOWrapper
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from cassubts.pipeline.errors import InputError
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
+from cassubts.pipeline.stages.runner import Progress, silent
 
 Command = Callable[..., None]
 
@@ -42,13 +41,15 @@ def plain_errors(command: Command) -> Command:
 
     @wraps(command)
     def guarded(*args: Any, **options: Any) -> None:
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may lack the letters of an id
         try:
             command(*args, **options)
         except (InputError, OSError) as error:
             message = str(error)
             if isinstance(error, OSError) and error.strerror:
                 message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
-            print(f"Error: {message}", file=sys.stderr)
+            warn(f"Error: {message}")
             raise typer.Exit(1) from None
 
     return guarded
@@ -60,7 +61,7 @@ def on_interrupt(outcome: str) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        print(f"Interrupted. {outcome}", file=sys.stderr)
+        warn(f"Interrupted. {outcome}")
         raise typer.Exit(130) from None
 
 
@@ -105,23 +106,34 @@ def with_flags(declared: Iterable[Field[Any]], hidden: bool = False) -> Callable
 
 
 @contextmanager
-def progress_bar() -> Iterator["Progress"]:
-    """Yield a rich progress display, which shows on a terminal only and leaves nothing behind."""
+def shown_progress() -> Iterator[Progress]:
+    """Yield a progress bar, which shows on a terminal only and leaves nothing behind."""
+    if not sys.stderr.isatty():
+        yield silent
+        return
+    from rich import progress as rich
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        yield bar
-
-
-@contextmanager
-def shown_progress() -> Iterator[Callable[..., None]]:
-    """Yield a function that shows what is being done and, if it is given one, the share that is done."""
-    with progress_bar() as bar:
+    what = rich.TextColumn("{task.description}", markup=False)
+    columns = what, rich.BarColumn(), rich.TaskProgressColumn(), rich.TimeElapsedColumn()
+    with rich.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Loading", total=None)
+        yield lambda what, share: bar.update(task, description=what, completed=share, total=1 if share else None)
 
-        def show(what: str, share: float | None = None) -> None:
-            bar.update(task, description=what, completed=share, total=None if share is None else 1.0)
 
-        yield show
+def text_table(rows: Iterable[Sequence[str]], left: Container[int] = (0,)) -> str:
+    """Return a line for each row, however long. The columns numbered in `left` are set left, and the rest right."""
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table.grid(padding=(0, 2))
+    for row in rows:
+        table.add_row(*(cell if cell.isprintable() else repr(cell) for cell in row))
+    for number, column in enumerate(table.columns):
+        column.justify = "left" if number in left else "right"
+    lines = Console(width=sys.maxsize, markup=False, emoji=False).render_lines(table, pad=False)
+    return "\n".join("".join(part.text for part in line).rstrip() for line in lines)
+
+
+def warn(message: str) -> None:
+    print(message, file=sys.stderr)

@@ -26,20 +26,16 @@ class FlowRunner(Runner):
     """Runs each stage as a task with the stage's name."""
 
     def __init__(self) -> None:
-        self.watcher = WATCHER.get(Runner())
+        watcher = WATCHER.get(Runner())
+
+        def say(message: str) -> None:
+            get_run_logger().warning(message)
+            watcher.say(message)
+
+        super().__init__(watcher.progress, say)
 
     def stage(self, name: str, work: Callable[[], R]) -> R:
-        return self.watcher.stage(name, lambda: as_task(name, work))
-
-    def expect(self, size: int) -> None:
-        self.watcher.expect(size)
-
-    def advance(self, size: int) -> None:
-        self.watcher.advance(size)
-
-    def say(self, message: str) -> None:
-        get_run_logger().warning(message)
-        self.watcher.say(message)
+        return super().stage(name, lambda: as_task(name, work))
 
 
 def as_task(name: str, work: Callable[[], R], retried: bool = False) -> R:

@@ -20,6 +20,12 @@ class Pending(typing.Protocol):
 
 Task = tuple[Callable[[Any], R], Any]
 Submit = Callable[[Callable[[Any], Any], Any], Pending]
+Progress = Callable[[str, float | None], None]
+"""Hears what is being done and, where that is known, the share of it that is done."""
+
+
+def silent(*heard: object) -> None:
+    """Ignore progress or a message."""
 
 
 class Runner:
@@ -27,8 +33,15 @@ class Runner:
 
     workers = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 16)
 
+    def __init__(self, progress: Progress = silent, say: Callable[[str], None] = silent) -> None:
+        """`say` hears what should not wait for the summary."""
+        self.progress, self.say = progress, say
+        self._stage, self._bytes, self._done = "", 0, 0
+
     def stage(self, name: str, work: Callable[[], R]) -> R:
         """Run one stage. It may be run again after a fault."""
+        self._stage = name
+        self._advance(0)
         return work()
 
     @contextmanager
@@ -41,13 +54,8 @@ class Runner:
             executor.shutdown(cancel_futures=True)
 
     def expect(self, size: int) -> None:
-        """Hear how many bytes of input there are."""
-
-    def advance(self, size: int) -> None:
-        """Hear that so many more are done."""
-
-    def say(self, message: str) -> None:
-        """Hear something that should not wait for the summary."""
+        """Count progress against so many bytes of input."""
+        self._bytes = size
 
     def map(self, work: Callable[[T], R], blocks: Iterable[T]) -> Generator[R, None, None]:
         return self.run_all((work, block) for block in blocks)
@@ -66,7 +74,11 @@ class Runner:
     def _finish(self, block: object, pending: Pending) -> Any:
         result = pending.result()
         if isinstance(block, Span):
-            self.advance(block.progress)
+            self._advance(block.progress)
             if block.scratch:
                 block.path.unlink()
         return result
+
+    def _advance(self, size: int) -> None:
+        self._done += size
+        self.progress(self._stage, self._done / self._bytes if self._bytes else None)

@@ -21,8 +21,10 @@ from cassubts.pipeline.raw import files
 from cassubts.pipeline.shards import Shards
 from cassubts.pipeline.stages.runner import Runner
 
-distributed = pytest.importorskip("distributed")
-cluster = pytest.importorskip("cassubts.flows.scheduling.cluster")
+pytest.importorskip("prefect_dask")
+import distributed
+
+from cassubts.flows.scheduling import cluster
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
 
@@ -84,13 +86,12 @@ def test_direct_prefect_and_dask_give_identical_shards(dask, raw, source):
 def test_a_worker_killed_midway_changes_nothing(dask, raw):
     options, alive = weibo(raw), [next(iter(dask.run(os.getpid).values()))]
 
-    class Killer(Runner):
-        def advance(self, size):
-            if alive:
-                os.kill(alive.pop(), signal.SIGKILL)
+    def kill(what, share):
+        if share and alive:
+            os.kill(alive.pop(), signal.SIGKILL)
 
     context = copy_context()
-    context.run(WATCHER.set, Killer())
+    context.run(WATCHER.set, Runner(kill))
     spread = context.run(prepare_flow, options | {"out": "dask"}, dask.scheduler.address)
     assert not alive and spread.manifest == prepare(**options, out="direct").manifest
     Shards("dask").verify()
