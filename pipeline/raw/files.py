@@ -5,9 +5,9 @@ import tarfile
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import IO
+from typing import IO, Any
 from uuid import uuid4
 
 from xopen import xopen
@@ -75,6 +75,10 @@ class RawFile:
             else:
                 yield stored
 
+    def head(self, size: int) -> bytes:
+        with self.open() as stream:
+            return stream.read(size)
+
     def _only_member(self, stream: IO[bytes]) -> Iterator[IO[bytes]]:
         """A tar has no index, so a second file in it shows only once the first has been read."""
         with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 20) as archive:
@@ -119,16 +123,38 @@ class RawFile:
         return read, b""
 
 
-def find(paths: Iterable[Path], expects: str, but: Iterable[Path] = ()) -> list[RawFile]:
-    """List the data in these files and folders, in name order. Of a folder's content, `but` is left out."""
-    found: dict[Path, Path] = {}
-    for path in paths:
-        inside = list(_walk(path, {each.resolve() for each in but} - {path.resolve()})) if path.exists() else []
+@dataclass(frozen=True)
+class Frame(RawFile):
+    """A polars table that stands where a file does. Its `path` is only a name, and its `digest` is already known."""
+
+    table: Any = field(default=None, compare=False, repr=False)
+
+    def open(self) -> Any:
+        raise InputError(f"{self} cannot be read by this source, which takes files: name one, or use events.")
+
+
+def is_frame(given: object) -> bool:
+    """Tell a polars, pandas or Arrow table from a path or a list, without importing those libraries."""
+    return hasattr(given, "__arrow_c_stream__") or hasattr(given, "collect_schema")
+
+
+def find(inputs: Iterable[Any], expects: str, but: Iterable[Any] = ()) -> list[RawFile]:
+    """List the data in these files, folders (in name order) and frames. Of a folder's content, `but` is left out."""
+    found: dict[Path | int, list[RawFile]] = {}
+    others = {Path(each).resolve() for each in but if not is_frame(each)}
+    for number, given in enumerate(inputs, 1):
+        if is_frame(given):
+            from cassubts.pipeline.raw.columnar import as_frame
+
+            found[number] = [as_frame(given, f"data frame {number}")]
+            continue
+        path = Path(given)
+        inside = list(_walk(path, others - {path.resolve()})) if path.exists() else []
         if not inside:
             state = "has no data" if path.exists() else "does not exist"
             raise InputError(f"{path} {state}: put there, or name with --raw, {expects}.")
-        found |= {file.resolve(): file for file in inside}
-    return [member for path in found.values() for member in _members(path)]
+        found |= {file.resolve(): _members(file) for file in inside}
+    return [file for files in found.values() for file in files]
 
 
 def _walk(path: Path, passed: set[Path]) -> Iterator[Path]:

@@ -24,6 +24,8 @@ _USERS = pl.col("path").str.split("/")
 
 
 def captures(job: Job) -> list[Capture]:
+    for file in job.files:
+        file.head(0)  # refuses a frame
     return [
         Capture(
             name=str(file),

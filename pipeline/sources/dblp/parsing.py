@@ -37,8 +37,7 @@ def parse_files(job: Job) -> list[Block]:
 
 def _layout_of(file: RawFile) -> Layout | None:
     """Tell the layout from the start of a file, whatever its name. An empty file has none."""
-    with file.open() as stream:
-        head = stream.read(_HEAD).removeprefix(BOM_UTF8)
+    head = file.head(_HEAD).removeprefix(BOM_UTF8)
     if b"\0" in head[:512]:
         raise InputError(f"{file} is not UTF-8 text: unpack it if it is a 7z archive, or save it as UTF-8.")
     if len(head) < _HEAD // 2 and not head.strip():

@@ -1,8 +1,6 @@
 """`--posts`: each post's text and photos, and its author's counts of followers and of users followed."""
 
 from functools import partial
-from pathlib import Path
-from uuid import uuid4
 
 import polars as pl
 
@@ -13,6 +11,7 @@ from cassubts.pipeline.raw.rows import Rows, quoted
 from cassubts.pipeline.raw.scan import scan
 from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.storage.encoding import from_parquet, to_parquet
+from cassubts.pipeline.storage.store import Store
 
 _COUNTS = ("photos", "followers", "following")
 _FACTS = ("text", *_COUNTS)
@@ -23,13 +22,13 @@ def read_posts(job: Job, files: list[RawFile], ids: pl.Series) -> tuple[pl.DataF
     names = {"cascade": ("cascade", "cascade_id", job.protocol.reader.get("cascade_column", "cascade"))}
     remedy = f"--posts needs a header with cascade and any of {', '.join(_FACTS)}"
     columns = Columns(names | {fact: (fact,) for fact in _FACTS}, ("cascade",), remedy)
-    scans = [scan(job, file, columns, partial(_set_aside, job.scratch)) for file in files]
+    scans = [scan(job, file, columns, partial(_set_aside, job.store)) for file in files]
     parts = [
-        from_parquet(path)
+        from_parquet(job.store.source(name))
         .filter(pl.col("cascade").is_in(ids.implode()))
         .with_columns(pl.col("line") + before, file=number)
         for number, each in enumerate(scans)
-        for before, path in each.results
+        for before, name in each.results
     ]
     if not parts:
         raise InputError(f"--posts {files[0]} has no rows: export it again.")
@@ -48,13 +47,11 @@ def read_posts(job: Job, files: list[RawFile], ids: pl.Series) -> tuple[pl.DataF
     return merged, len(clashing) + sum(each.bad for each in scans)
 
 
-def _set_aside(scratch: Path, rows: Rows) -> Path:
+def _set_aside(store: Store, rows: Rows) -> str:
     rows.require("cascade")
     rows.check_ids("cascade")
     for column in _COUNTS:
         if column in rows.frame.columns:
             rows.parse_counts(column)
     text = pl.col("^text$").cast(pl.String).str.replace_all("\r\n?", "\n")
-    path = scratch / uuid4().hex
-    path.write_bytes(to_parquet(rows.frame.with_columns(text)))
-    return path
+    return store.put("cache/posts.parquet", to_parquet(rows.frame.with_columns(text)))

@@ -14,7 +14,7 @@ from benchmarks.events import as_events
 from cassubts.pipeline import prepare as preparing
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.prepare import observing, prepare
-from cassubts.pipeline.raw import delimited, parquet
+from cassubts.pipeline.raw import columnar, delimited
 from cassubts.pipeline.shards import Shards
 from cassubts.pipeline.sources import events
 from cassubts.pipeline.stages.runner import Runner
@@ -51,7 +51,7 @@ def table(dump):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK", 100_000)
-    monkeypatch.setattr(parquet, "BLOCK_ROWS", 4000)
+    monkeypatch.setattr(columnar, "BLOCK_ROWS", 4000)
     monkeypatch.setattr(events, "BLOCK_ROWS", 5000)
 
 
