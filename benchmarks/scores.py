@@ -23,7 +23,7 @@ def with_finished_history(model: Ensemble, shards: Shards) -> float:
     """
     protocol, members, growth = shards.protocol, model.members, targets(shards)
     posted, rows, test = shards.cascades["posted"].to_numpy(), shards.rows("train"), shards.rows("test")
-    inputs, errors = model.reader.read(shards, rows), []
+    inputs, errors = model.reader.read(shards.view(rows)), []
     assert members.process
     starts = np.unique(np.searchsorted(posted[test], posted[test][:: len(test) // GROUPS + 1]))
     for group in np.split(test, starts[1:]):
@@ -33,7 +33,7 @@ def with_finished_history(model: Ensemble, shards: Shards) -> float:
         boosting = replace(members.boosting, history=fit_history(known, growth[rows]))
         process = fit_process(known, growth[rows], 0, members.process.kernel)
         model.members = replace(members, boosting=boosting, process=process)
-        errors.append(model.predict(shards, group) - growth[group])
+        errors.append(model.predict(shards.view(group), [protocol.horizon]).mean[:, 0] - growth[group])
     model.members = members
     return float(np.mean(np.concatenate(errors) ** 2))
 

@@ -50,7 +50,7 @@ def forecast(
         closed = ~cascades["open"].to_numpy()
         rows = np.flatnonzero(closed)
         place = pl.Series(np.where(closed, closed.cumsum() - 1, len(rows)))
-        predicted = run.predict(shards, rows, level, at).select(pl.all().extend_constant(None, 1))[place]
+        predicted = run.predict(shards.view(rows), level=level, at=at).select(pl.all().extend_constant(None, 1))[place]
         table = pl.DataFrame([cascades["cascade_id"], cascades["observed"], *predicted, _notes(cascades, run.record)])
         if asked.out:
             write_table(asked.out, table)
@@ -58,7 +58,7 @@ def forecast(
             from cassubts.model.report.curves import plot_curves
 
             ending = asked.plot.suffix.lower().removeprefix(".")
-            write_file(asked.plot, plot_curves(run, shards, rows, level, at, ending, CREATOR))
+            write_file(asked.plot, plot_curves(run, shards.view(rows), level, at, ending, CREATOR))
         elif asked.plot:
             say(f"{asked.plot} is not drawn, as every window is still open.")
         for kind in ("dropped", "skipped"):

@@ -3,15 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from cassubts.model.settings import Settings
+from cassubts.model.target import to_log
 from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.shards.view import Labels, View
+from cassubts.pipeline.stages.runner import Progress, silent
 from cassubts.pipeline.task.protocol import Protocol
-
-Progress = Callable[[str, float], None]
-"""Hears what is being done, and the share of it that is done."""
 
 
 @dataclass
@@ -19,19 +18,20 @@ class Fitting:
     """The circumstances of one training."""
 
     seed: int = 0
-    progress: Progress = lambda what, share: None
+    progress: Progress = silent
     keep_interrupted: bool = False
     """Whether Ctrl-C ends training at the best epoch so far. If not, it is raised."""
     interrupted: bool = False
     """Set by the trainer once that has happened."""
 
 
-class Outlook(NamedTuple):
-    """Growth up to some moments, with its range. Each is [cascades, moments]."""
+class Forecast(NamedTuple):
+    """The log growth of each query, from its moment up to each horizon."""
 
-    predicted: Array
-    low: Array
-    high: Array
+    mean: Array
+    """[queries, horizons]."""
+    quantiles: Callable[[Sequence[float]], Array] | None = None
+    """From levels between 0 and 1 to [queries, horizons, levels], if the model gives a distribution."""
 
 
 class Model(ABC):
@@ -43,7 +43,7 @@ class Model(ABC):
 
     defaults: ClassVar[Settings] = Settings()
     gives_ranges: ClassVar[bool] = False
-    """Whether it has an `outlook`."""
+    """Whether its forecasts have quantiles, and can end before the protocol's horizon."""
 
     def __init__(self, settings: Any, protocol: Protocol, device: str = "auto") -> None:
         self.settings, self.protocol, self.device = settings, protocol, device
@@ -51,19 +51,24 @@ class Model(ABC):
         self.facts: dict[str, Any] = {}
 
     @abstractmethod
-    def fit(self, shards: Shards, fitting: Fitting) -> None:
-        """Learn from `train`, and make any choice on `val`."""
+    def fit(self, view: View, labels: Labels, fitting: Fitting) -> None:
+        """Learn from the queries in `labels.train`, and make any choice on those in `labels.val`."""
 
     @abstractmethod
-    def predict(self, shards: Shards, rows: Array) -> Array:
-        """Return the log growth of these rows, which rise. The shards may have no `growth` or `split`."""
+    def predict(self, view: View, horizons: Sequence[int]) -> Forecast:
+        """Forecast one or more queries, and change nothing: several threads may call this at once.
 
-    def outlook(self, shards: Shards, rows: Array, level: float, at: Sequence[int]) -> Outlook:
-        """Return the log growth up to each of `at`, and a range that holds it with probability `level`.
-
-        `at` is in ticks since the post: rising, after the window, and ending with the horizon.
+        `horizons` are rising ticks since the post. The last is the protocol's, and without `gives_ranges` the only one.
         """
-        raise NotImplementedError
+
+    def restore(self, fitted: dict[str, Any]) -> Self:
+        """Take up what an earlier fit learned. Extend this to rebuild objects from it, such as a network."""
+        self.fitted = fitted
+        return self
+
+    def log(self, growth: Array) -> Array:
+        """Return counts on the scale that the model learns."""
+        return to_log(growth, self.protocol.target)
 
     @property
     def needs(self) -> Sequence[str]:

@@ -9,6 +9,7 @@ from functools import cached_property
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ import polars as pl
 
 from cassubts.model.devices import require_device
 from cassubts.model.evaluate.metrics import score_splits
-from cassubts.model.interface import Fitting, Model, Progress
+from cassubts.model.interface import Fitting, Model
 from cassubts.model.registry import DEFAULT_MODEL, choose_settings, model_class
 from cassubts.model.run_folder import Record, read_run, write_run
 from cassubts.model.state import from_files, table_bytes, to_files
@@ -25,14 +26,17 @@ from cassubts.model.train_options import RUNS, TrainOptions
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.shards.view import View
+from cassubts.pipeline.stages.runner import Progress, silent
 from cassubts.pipeline.task.protocol import Protocol
 
 LEVEL = 0.9
 METRICS, PREDICTIONS = "metrics.json", "predictions.parquet"
+_LOADING = Lock()
 
 
 class Run:
-    """A run folder, checked and read into memory. It needs the folder no longer, and never the shards."""
+    """A run folder, checked and read into memory. It needs the folder no longer, and threads may share it."""
 
     def __init__(self, path: str | Path, device: str = "auto") -> None:
         require_device(device)
@@ -41,41 +45,42 @@ class Run:
         self.name: str = self.record["model"]
         self.protocol = Protocol.from_json(self.record["protocol"])
         self.metrics: dict[str, Any] = json.loads(self._files[METRICS])
+        self._model: Model | None = None
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}: {self.name} on {self.protocol})"
 
-    @cached_property
+    @property
     def model(self) -> Model:
-        settings = choose_settings(self.name, settings=self.record["settings"])
-        model = model_class(self.name)(settings, self.protocol, self._device)
-        model.fitted = from_files(self._files)
-        return model
+        """Loaded on first use, since that may import torch."""
+        with _LOADING:
+            if self._model is None:
+                settings = choose_settings(self.name, settings=self.record["settings"])
+                model = model_class(self.name)(settings, self.protocol, self._device)
+                self._model = model.restore(from_files(self._files))
+        return self._model
 
     @cached_property
     def predictions(self) -> pl.DataFrame:
         """The forecast of every cascade of the shards that it was trained on."""
         return pl.read_parquet(self._files[PREDICTIONS])
 
-    def predict(
-        self, shards: Shards, rows: Array | None = None, level: float = LEVEL, at: Sequence[int] = ()
-    ) -> pl.DataFrame:
-        """Return `predicted` growth in counts for these rows, or for all, with `low` and `high` if the model has them.
+    def predict(self, view: View | Shards, *, level: float = LEVEL, at: Sequence[int] = ()) -> pl.DataFrame:
+        """Return each query's `predicted` growth in counts, with `low` and `high` if the model has them.
 
         Each moment in `at`, in ticks since the post, adds such columns as `predicted_3h`.
         """
         for rule in ("clock", "window", "sampling", "step"):
-            if (ours := getattr(self.protocol, rule)) != (theirs := getattr(shards.protocol, rule)):
-                raise InputError(f"{self.path} was trained with {rule} {ours}, and {shards.path} has {theirs}.")
-        rising, place = np.unique(np.arange(len(shards)) if rows is None else rows, return_inverse=True)
-        return _in_counts(self.model, shards, rising, level, at)[place]
+            if (ours := getattr(self.protocol, rule)) != (theirs := getattr(view.protocol, rule)):
+                raise InputError(f"{self.path} was trained with {rule} {ours}, and these cascades have {theirs}.")
+        return _in_counts(self.model, view if isinstance(view, View) else view.view(), level, at)
 
 
 def train(
     shards: str | Path | Shards,
     model: str = DEFAULT_MODEL,
     *,
-    progress: Progress = Fitting.progress,
+    progress: Progress = silent,
     keep_interrupted: bool = False,
     **options: Any,
 ) -> Run:
@@ -90,11 +95,11 @@ def train(
     kind = model_class(model)
     fitted = kind(asked.chosen_settings(), shards.protocol, asked.device)
     fitting = Fitting(int(asked.seed), progress, keep_interrupted)
-    began = time.perf_counter()
-    fitted.fit(shards, fitting)
+    began, known = time.perf_counter(), np.union1d(shards.rows("train"), shards.rows("val"))
+    fitted.fit(shards.view(known), shards.labels(known), fitting)
     seconds = time.perf_counter() - began
     progress("Scoring", 1.0)
-    forecasts = _in_counts(fitted, shards, np.arange(len(shards)), LEVEL, ())
+    forecasts = _in_counts(fitted, shards.view(), LEVEL, ())
     predictions = shards.cascades.select("cascade_id", "split", "growth").hstack(forecasts)
     metrics = {
         "model": model,
@@ -138,20 +143,27 @@ def current_run(folder: Path, shards: Shards, asked: TrainOptions) -> Run | None
     return run if recipe(shards, asked).items() <= run.record.items() and not run.metrics["interrupted"] else None
 
 
-def _in_counts(model: Model, shards: Shards, rows: Array, level: float, at: Sequence[int]) -> pl.DataFrame:
-    protocol = model.protocol
-    if not model.gives_ranges:
-        logs = {"predicted": model.predict(shards, rows) if len(rows) else np.empty(0)}
-    else:
-        moments = sorted({*at, protocol.horizon})
-        parts = model.outlook(shards, rows, level, moments) if len(rows) else np.empty((3, 0, len(moments)))
-        endings = {"": protocol.horizon} | {f"_{protocol.duration(moment)}": moment for moment in sorted(at)}
-        logs = {
-            name + ending: part[:, moments.index(moment)]
-            for ending, moment in endings.items()
-            for name, part in zip(("predicted", "low", "high"), parts, strict=True)
+def mean_and_range(model: Model, view: View, level: float, horizons: Sequence[int]) -> Array:
+    """Return counts as [queries, horizons, 1], or as [queries, horizons, 3] with the low and the high end."""
+    if not len(view):
+        return np.empty((0, len(horizons), 3 if model.gives_ranges else 1))
+    mean, quantiles = model.predict(view, horizons)
+    ends = [quantiles([(1 - level) / 2, (1 + level) / 2])] if quantiles else []
+    return to_count(np.concatenate([mean[..., None], *ends], -1), model.protocol.target)
+
+
+def _in_counts(model: Model, view: View, level: float, at: Sequence[int]) -> pl.DataFrame:
+    protocol, at = model.protocol, sorted(at) if model.gives_ranges else []
+    horizons = sorted({*at, protocol.horizon})
+    counts = mean_and_range(model, view, level, horizons)
+    endings = {"": protocol.horizon} | {f"_{protocol.duration(horizon)}": horizon for horizon in at}
+    return pl.DataFrame(
+        {
+            name + ending: column
+            for ending, horizon in endings.items()
+            for name, column in zip(("predicted", "low", "high"), counts[:, horizons.index(horizon)].T, strict=False)
         }
-    return pl.DataFrame({name: to_count(log, protocol.target) for name, log in logs.items()})
+    )
 
 
 def _new_folder(model: str) -> Path:

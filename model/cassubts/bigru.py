@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from cassubts.model.neural.batch import Table
+from cassubts.model.neural.batch import RaggedTensors
 
 
 class BiGRU(nn.Module):
@@ -21,7 +21,7 @@ class BiGRU(nn.Module):
         super().__init__()
         self.onward, self.backward = nn.GRU(inputs, hidden), nn.GRU(inputs, hidden)
 
-    def forward(self, x: Tensor, snapshots: Table) -> Tensor:
+    def forward(self, x: Tensor, snapshots: RaggedTensors) -> Tensor:
         like, onward, backward = snapshots.sizes.log2().ceil(), [], []
         for length in like.unique():
             start, size = snapshots.offsets[:-1][like == length], snapshots.sizes[like == length]

@@ -33,6 +33,7 @@ def summary(graphs: Graphs, cascades: pl.DataFrame, protocol: Protocol) -> Array
     part = np.searchsorted(np.floor(np.multiply(SINCE, protocol.window)), events["time"], "right") - 1
     entries = np.bincount(events.owner * len(SINCE) + part, events["counted"], len(graphs) * len(SINCE))
     since = entries.reshape(-1, len(SINCE))[:, ::-1].cumsum(1)
-    counts = np.column_stack([since, nodes.sizes, cascades["edges"], nodes["out_degree"][nodes.offsets[:-1]]])
+    edges = np.bincount(events.owner, events["first"], len(graphs))
+    counts = np.column_stack([since, nodes.sizes, edges, nodes["out_degree"][nodes.offsets[:-1]]])
     angle = 2 * np.pi / 24 * (cascades["hour"].to_numpy() if protocol.clock == "seconds" else np.zeros(len(graphs)))
     return np.column_stack([np.log2(1 + counts), np.sin(angle), np.cos(angle)]).astype(np.float32)

@@ -9,7 +9,7 @@ from cassubts.model.cassubts.merge import merge
 from cassubts.model.cassubts.network import Network
 from cassubts.model.cassubts.settings import CasSubTSSettings
 from cassubts.model.neural import Neural
-from cassubts.model.neural.batch import Encoded, Packed
+from cassubts.model.neural.batch import Encoded, OnDevice
 from cassubts.model.ridge import fit_line
 from cassubts.pipeline.ragged import Array, Graphs
 
@@ -26,7 +26,7 @@ class CasSubTS(Neural):
         snapshots = snapshot_counts(graphs, tables["members"], self._cumulative)
         return {**tables, "snapshots": snapshots, "summary": summary(graphs, cascades, self.protocol)}
 
-    def calibrate(self, data: Packed, train: Array, wanted: Array) -> None:
+    def calibrate(self, data: OnDevice, train: Array, wanted: Array) -> None:
         self.fitted["line"] = fit_line(data.values("summary", train), wanted)
 
     def build(self, outputs: int) -> nn.Module:

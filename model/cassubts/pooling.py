@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import scatter
 
-from cassubts.model.neural.batch import Table
+from cassubts.model.neural.batch import RaggedTensors
 
 
-def snapshot_mean(x: Tensor, weight: Tensor, snapshot: Tensor, snapshots: Table, cumulative: bool) -> Tensor:
+def snapshot_mean(x: Tensor, weight: Tensor, snapshot: Tensor, snapshots: RaggedTensors, cumulative: bool) -> Tensor:
     """Return Σ w x / Σ w over the nodes of each snapshot, and 0 for an empty one.
 
     If `cumulative`, the rows are changes and a snapshot also holds those of its cascade's earlier snapshots.
@@ -23,6 +23,6 @@ def snapshot_mean(x: Tensor, weight: Tensor, snapshot: Tensor, snapshots: Table,
     return total * torch.where(empty, 0, 1 / (mass + empty)).unsqueeze(1)
 
 
-def _running(x: Tensor, snapshots: Table) -> Tensor:
+def _running(x: Tensor, snapshots: RaggedTensors) -> Tensor:
     sums = torch.cat([torch.zeros_like(x[:1]), x]).cumsum(0, dtype=torch.float64)
     return (sums[1:] - sums.index_select(0, snapshots.offsets[snapshots.owner])).float()

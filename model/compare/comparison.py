@@ -15,13 +15,13 @@ from cassubts.model.compare.plan import COMMAND, REPORT, RESULTS, TABLES, Plan
 from cassubts.model.compare.standings import Standings
 from cassubts.model.compare.trials import Trial, run_trial
 from cassubts.model.devices import require_device
-from cassubts.model.interface import Fitting, Progress
 from cassubts.model.registry import choose_settings
 from cassubts.model.report.folder import write_out
 from cassubts.model.report.page import Grid
 from cassubts.model.report.spreadsheet import csv_bytes
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.stages.runner import Progress, silent
 
 
 class Comparison(NamedTuple):
@@ -31,7 +31,7 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    plan: Plan, progress: Progress = Fitting.progress, finished: Callable[[Trial], object] = lambda trial: None
+    plan: Plan, progress: Progress = silent, finished: Callable[[Trial], object] = lambda trial: None
 ) -> Comparison:
     """Do what `cascade-compare` does. A model that fails has an `error` in its rows. If all fail, that is raised."""
     require_device(plan.device)
@@ -42,8 +42,8 @@ def compare(
     wanted = list(product(opened, models, range(plan.seeds)))
     trials: list[Trial] = []
 
-    def advance(trial: str, what: str, share: float) -> None:
-        progress(f"{trial}: {what}", (len(trials) + share) / len(wanted))
+    def advance(trial: str, what: str, share: float | None) -> None:
+        progress(f"{trial}: {what}", (len(trials) + (share or 0)) / len(wanted))
 
     for name, model, seed in wanted:
         trials.append(run_trial(plan, name, opened[name], model, seed, partial(advance, f"{model}, seed {seed}")))

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from cassubts.model.compare.plan import Plan
-from cassubts.model.interface import Progress
 from cassubts.model.run import current_run, recipe, train
 from cassubts.model.target import to_log
 from cassubts.model.train_options import TrainOptions
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.stages.runner import Progress
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cassubts.model.target import to_log
 from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.shards import Shards
 from cassubts.pipeline.task.protocol import Protocol
 
 MARKS = 6
@@ -16,13 +14,6 @@ def marks_of(protocol: Protocol, count: int = MARKS) -> Array:
     """Return whole ticks, evenly spread in log time, the horizon last. A coarse clock gets fewer."""
     ticks = np.rint(np.geomspace(protocol.window, protocol.horizon, count + 1)).astype(np.int64)
     return np.unique(ticks[ticks > protocol.window])
-
-
-def true_curves(shards: Shards, rows: Array, marks: Array) -> Array:
-    """Return the labels as [all rows of the shards, marks]. Only `rows` are read, and the others are 0."""
-    counts = np.zeros((len(shards), len(marks)))
-    counts[rows] = shards.labels(rows).growth_by(marks)
-    return to_log(counts, shards.protocol.target)
 
 
 def rising(curve: Array) -> Array:

@@ -11,7 +11,7 @@ from scipy.sparse import vstack
 from cassubts.model.ensemble.incidence import Attendance, Vocabulary, attendance_of, mentions, vocabulary_of
 from cassubts.model.features import Features, graph_features
 from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.shards.view import View
 
 _ACTIVITY = ("dynamics.observed", "dynamics.after_50")
 _SOFTENED_FROM = 4  # standard deviations
@@ -41,7 +41,7 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Reader:
-    """Turns shards into `Inputs`. It is fitted on training cascades, and never sees a label."""
+    """Turns a view into `Inputs`. It is fitted on training cascades, and never sees a label."""
 
     features: Features
     vocabulary: Vocabulary
@@ -50,13 +50,13 @@ class Reader:
     """[4, features]: the mean, the inverse of the standard deviation (0 for a constant), the least and the most."""
 
     @classmethod
-    def fit(cls, shards: Shards, rows: Array, history: bool, cuts: Sequence[int]) -> tuple[Self, Inputs]:
-        """Return the reader, and the inputs of these rows."""
-        posted = shards.cascades["posted"].to_numpy()
-        chunks = shards.chunks(rows, users=True) if history else ()
-        vocabulary = vocabulary_of(mentions(graphs, posted[chosen], shards.protocol) for chosen, graphs in chunks)
-        reader = cls(Features.fit(shards, rows), vocabulary, int(posted[rows].min()))
-        views, activity, attendance = reader._unscaled(shards, rows, cuts)
+    def fit(cls, view: View, history: bool, cuts: Sequence[int]) -> tuple[Self, Inputs]:
+        """Return the reader, and the inputs of these queries."""
+        posted = view.queries["posted"].to_numpy()
+        chunks = view.chunks(users=True) if history else ()
+        vocabulary = vocabulary_of(mentions(graphs, posted[places], view.protocol) for places, graphs in chunks)
+        reader = cls(Features.fit(view), vocabulary, int(posted.min()))
+        views, activity, attendance = reader._unscaled(view, cuts)
         x = views[:, 0]
         spread = x.std(0, np.float64)
         inverse = (spread > 1e-6) / np.maximum(spread, 1e-6)
@@ -64,19 +64,18 @@ class Reader:
         reader = replace(reader, scaler=np.array([x.mean(0, np.float64), inverse, *bounds], np.float32))
         return reader, reader._scaled(views, activity, attendance)
 
-    def read(self, shards: Shards, rows: Array) -> Inputs:
-        """Return the inputs of these rows, which rise."""
-        return self._scaled(*self._unscaled(shards, rows, ()))
+    def read(self, view: View) -> Inputs:
+        return self._scaled(*self._unscaled(view, ()))
 
-    def _unscaled(self, shards: Shards, rows: Array, cuts: Sequence[int]) -> tuple[Array, list[int], Attendance]:
-        protocol, posted = shards.protocol, shards.cascades["posted"].to_numpy()
-        side = self.features.side_table(shards.cascades[rows]).values
-        side = np.column_stack([side, (posted[rows] - self.first_post).astype(np.float32)])
+    def _unscaled(self, view: View, cuts: Sequence[int]) -> tuple[Array, list[int], Attendance]:
+        protocol, posted = view.protocol, view.queries["posted"].to_numpy()
+        side = self.features.side_table(view.queries).values
+        side = np.column_stack([side, (posted - self.first_post).astype(np.float32)])
         places, views, parts = [], [], []
-        for chosen, graphs in shards.chunks(rows, users=bool(self.vocabulary)):
-            places.append(place := np.searchsorted(rows, chosen))
+        for chosen, graphs in view.chunks(users=bool(self.vocabulary)):
+            places.append(chosen)
             tables = [graph_features(graphs, window) for window in (protocol.window, *cuts)]
-            views.append(np.stack([np.hstack([table.values, side[place]]) for table in tables], 1))
+            views.append(np.stack([np.hstack([table.values, side[chosen]]) for table in tables], 1))
             found = mentions(graphs, posted[chosen], protocol) if self.vocabulary else {}
             parts.append(attendance_of(found, self.vocabulary, len(chosen)))
         order = np.argsort(np.concatenate(places))

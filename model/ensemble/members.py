@@ -12,7 +12,7 @@ from cassubts.model.ensemble.kernel import Kernel
 from cassubts.model.ensemble.network import new_network
 from cassubts.model.interface import Model
 from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.shards.view import View
 
 if TYPE_CHECKING:
     from cassubts.model.neural import Neural
@@ -27,14 +27,14 @@ class Members:
     process: Process | None
     network: "Neural | None"
 
-    def vote(self, inputs: Inputs, shards: Shards, rows: Array) -> Votes:
-        """`inputs` are those of `rows`."""
+    def vote(self, inputs: Inputs, view: View) -> Votes:
+        """`inputs` are those of `view`."""
         votes = {"trees": self.boosting.predict(inputs)}
         if self.process:
             votes["process"], added = np.hsplit(self.process.predict(inputs), 2)
             votes |= {"users": added} if self.process.effects else {}
         if self.network:
-            votes["network"] = self.network.predict(shards, rows)[:, None]
+            votes["network"] = self.network.predict(view, [view.protocol.horizon]).mean
         return votes
 
     def state(self) -> dict[str, Any]:
@@ -50,6 +50,5 @@ class Members:
         if state["process"]:
             process = Process(**{**state["process"], "kernel": Kernel(*state["process"]["kernel"])})
         if state["network"]:
-            network = new_network(ensemble)
-            network.fitted = state["network"]
+            network = new_network(ensemble).restore(state["network"])
         return cls(Boosting.from_state(state["boosting"]), process, network)

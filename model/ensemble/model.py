@@ -1,13 +1,13 @@
 """The ensemble: judge the members out of fold, weigh them, fit them on all of `train`, and size the ranges."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from cassubts.model.ensemble.blend import Blend, fit_blend
 from cassubts.model.ensemble.boosting import Boosting
-from cassubts.model.ensemble.curve import MARKS, between_marks, marks_of, rising, true_curves
+from cassubts.model.ensemble.curve import MARKS, between_marks, marks_of, rising
 from cassubts.model.ensemble.folds import folds
 from cassubts.model.ensemble.gaussian_process import fit_process
 from cassubts.model.ensemble.inputs import Inputs, Reader
@@ -15,9 +15,10 @@ from cassubts.model.ensemble.members import Members, Votes
 from cassubts.model.ensemble.network import Networks
 from cassubts.model.ensemble.ranges import Ranges, fit_ranges
 from cassubts.model.ensemble.settings import EnsembleSettings
-from cassubts.model.interface import Fitting, Model, Outlook
+from cassubts.model.interface import Fitting, Forecast, Model
 from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.shards.view import Labels, View
+from cassubts.pipeline.stages.runner import Progress
 from cassubts.pipeline.task.protocol import SIDE_COLUMNS
 
 _FOLDS = 5
@@ -35,64 +36,69 @@ class Ensemble(Model):
     settings: EnsembleSettings
     gives_ranges = True
 
-    def fit(self, shards: Shards, fitting: Fitting) -> None:
-        settings, seed = self.settings, fitting.seed
-        train, val = shards.rows("train")[-settings.most_cascades :], shards.rows("val")[: settings.most_cascades]
+    def fit(self, view: View, labels: Labels, fitting: Fitting) -> None:
+        settings, seed, available = self.settings, fitting.seed, len(labels.train)
+        used = np.union1d(labels.train[-settings.most_cascades :], labels.val[: settings.most_cascades])
+        view, labels = view.take(used), labels.take(used)
+        train, val = labels.train, labels.val
         fitting.progress("Making features", 0.0)
-        self.reader, inputs = Reader.fit(shards, train, settings.history, self._cuts(len(train)))
+        self.reader, inputs = Reader.fit(view.take(train), settings.history, self._cuts(len(train)))
         marks = marks_of(self.protocol, MARKS if settings.curve else 1)
-        curve = true_curves(shards, np.union1d(train, val), marks)
-        networks = Networks(self, shards, train, val, curve) if settings.network else None
+        curve = self.log(labels.growth_by(marks))
+        networks = Networks(self, view, val, curve) if settings.network else None
         parts = self._folds(len(train), seed)
 
         def fit_members(chosen: Array, number: int) -> Members:
             report = _reporter(fitting, number, len(parts) + 1)
             report("Trees", 0.0)
-            some, labels = inputs.take(chosen), curve[train[chosen]]
-            boosting = Boosting.fit(some, labels, seed)
+            some, wanted = inputs.take(chosen), curve[train[chosen]]
+            boosting = Boosting.fit(some, wanted, seed)
             report("Gaussian process", 0.0)
-            process = fit_process(some, labels[:, -1], seed) if settings.process else None
+            process = fit_process(some, wanted[:, -1], seed) if settings.process else None
             network = networks.fit(train[chosen], Fitting(seed + number, report)) if networks else None
             return Members(boosting, process, network)
 
         cast = [
-            fit_members(kept, number).vote(inputs.take(held), shards, train[held])
+            fit_members(kept, number).vote(inputs.take(held), view.take(train[held]))
             for number, (kept, held) in enumerate(parts)
         ]
         held = np.concatenate([held for _, held in parts])
-        votes, labels = {name: np.concatenate([each[name] for each in cast]) for name in cast[0]}, curve[train[held]]
-        blend = fit_blend(votes, labels)
+        votes, wanted = {name: np.concatenate([each[name] for each in cast]) for name in cast[0]}, curve[train[held]]
+        blend = fit_blend(votes, wanted)
         if networks and blend.weights["network"][-1] < _LEAST_NETWORK_WEIGHT:
-            networks, blend = None, fit_blend({name: votes[name] for name in votes if name != "network"}, labels)
+            networks, blend = None, fit_blend({name: votes[name] for name in votes if name != "network"}, wanted)
         self.members = fit_members(np.arange(len(train)), len(parts))
         self.fitted = {"reader": self.reader.state(), "members": self.members.state(), "blend": blend._asdict()}
 
-        val_inputs = self.reader.read(shards, val)
-        predicted = np.vstack([rising(blend(votes)), self.at_marks(val_inputs, shards, val)])
-        ranges = fit_ranges(predicted, np.vstack([inputs.x[held], val_inputs.x]), np.vstack([labels, curve[val]]), seed)
+        val_inputs = self.reader.read(view.take(val))
+        predicted = np.vstack([rising(blend(votes)), self.at_marks(val_inputs, view.take(val))])
+        ranges = fit_ranges(predicted, np.vstack([inputs.x[held], val_inputs.x]), np.vstack([wanted, curve[val]]), seed)
         self.fitted |= {"marks": marks, "ranges": ranges._asdict()}
-        self.facts = {"capped": len(shards.rows("train")) - len(train), **_facts(blend, votes, labels)}
+        self.facts = {"capped": available - len(train), **_facts(blend, votes, wanted)}
 
-    def predict(self, shards: Shards, rows: Array) -> Array:
-        return self.outlook(shards, rows, 0.5, [self.protocol.horizon]).predicted[:, 0]
-
-    def outlook(self, shards: Shards, rows: Array, level: float, at: Sequence[int]) -> Outlook:
+    def predict(self, view: View, horizons: Sequence[int]) -> Forecast:
         ranges, marks, window = Ranges(**self.fitted["ranges"]), self.fitted["marks"], self.protocol.window
         parts = []
-        for some in np.array_split(rows, 1 + len(rows) // _AT_ONCE):
-            inputs = self.reader.read(shards, some)
-            predicted = self.at_marks(inputs, shards, some)
-            low, high = map(rising, ranges.around(predicted, inputs, level))
-            ends = ((predicted, 0), (low, 0), (high, high[:, 0] - predicted[:, 0]))
-            parts.append([between_marks(curve, marks, window, at, start) for curve, start in ends])
-        predicted, low, high = np.concatenate(parts, 1)
-        whole = np.log2(np.floor(np.exp2(low) + 1e-9))  # just after the window, a fraction would shut out a true 0
-        whole *= 1 - 1e-15  # so that no rounding lifts the count above the whole number
-        return Outlook(predicted, np.where(np.less(at, self.protocol.horizon), whole, low), high)
+        for some in map(view.take, np.array_split(np.arange(len(view)), 1 + len(view) // _AT_ONCE)):
+            inputs = self.reader.read(some)
+            parts.append([predicted := self.at_marks(inputs, some), ranges.widths(predicted, inputs)])
+        predicted, widths = np.concatenate(parts, 1)
 
-    def at_marks(self, inputs: Inputs, shards: Shards, rows: Array) -> Array:
+        def quantile(level: float) -> Array:
+            curve = rising(predicted + ranges.offset(level) * widths)
+            if level >= 0.5:
+                return between_marks(curve, marks, window, horizons, curve[:, 0] - predicted[:, 0])
+            low = between_marks(curve, marks, window, horizons)
+            whole = np.log2(np.floor(np.exp2(low) + 1e-9))  # just after the window, a fraction would shut out a true 0
+            whole *= 1 - 1e-15  # so that no rounding lifts the count above the whole number
+            return np.where(np.less(horizons, self.protocol.horizon), whole, low)
+
+        mean = between_marks(predicted, marks, window, horizons)
+        return Forecast(mean, lambda levels: np.stack([quantile(level) for level in levels], -1))
+
+    def at_marks(self, inputs: Inputs, view: View) -> Array:
         """Return the log growth up to each mark. Past the training range, it follows recent size in proportion."""
-        blended = Blend(**self.fitted["blend"])(self.members.vote(inputs, shards, rows))
+        blended = Blend(**self.fitted["blend"])(self.members.vote(inputs, view))
         return rising(blended + inputs.beyond[:, 1:])
 
     @property
@@ -100,13 +106,9 @@ class Ensemble(Model):
         inputs = self.fitted["reader"]["features"]["inputs"]
         return [table for table, start in SIDE_COLUMNS.items() if any(name.startswith(start) for name in inputs)]
 
-    @cached_property
-    def reader(self) -> Reader:
-        return Reader.from_state(self.fitted["reader"])
-
-    @cached_property
-    def members(self) -> Members:
-        return Members.from_state(self.fitted["members"], self)
+    def restore(self, fitted: dict[str, Any]) -> Self:
+        self.reader, self.members = Reader.from_state(fitted["reader"]), Members.from_state(fitted["members"], self)
+        return super().restore(fitted)
 
     def _cuts(self, cascades: int) -> list[int]:
         wanted = _CUTS if self.settings.cuts and cascades <= _MOST_FOR_CUTS else ()
@@ -119,8 +121,8 @@ class Ensemble(Model):
         return list(folds(order, _FOLDS))[: -(-_ENOUGH_HELD_OUT * _FOLDS // cascades)]
 
 
-def _reporter(fitting: Fitting, number: int, fits: int) -> Callable[[str, float], None]:
-    return lambda what, share: fitting.progress(f"Fit {number + 1} of {fits}: {what}", (number + share) / fits)
+def _reporter(fitting: Fitting, number: int, fits: int) -> Progress:
+    return lambda what, share: fitting.progress(f"Fit {number + 1} of {fits}: {what}", (number + (share or 0)) / fits)
 
 
 def _facts(blend: Blend, votes: Votes, curve: Array) -> dict[str, dict[str, float]]:

@@ -4,12 +4,10 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
-import numpy as np
-
 from cassubts.model.interface import Fitting, Model
 from cassubts.model.registry import model_class
 from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.shards.view import View
 
 if TYPE_CHECKING:
     from cassubts.model.neural import Neural
@@ -26,13 +24,13 @@ def new_network(ensemble: Model) -> "Neural":
 class Networks:
     """Trains CasSubTS on any part of the training cascades, which are encoded once. `val` chooses the epoch."""
 
-    def __init__(self, ensemble: Model, shards: Shards, train: Array, val: Array, curve: Array) -> None:
+    def __init__(self, ensemble: Model, view: View, val: Array, curve: Array) -> None:
         self._ensemble, self._val, self._curve = ensemble, val, curve
-        self._data = new_network(ensemble).pack(shards, np.union1d(train, val))
+        self._data = new_network(ensemble).on_device(view)
 
     def fit(self, rows: Array, fitting: Fitting) -> "Neural":
         network = new_network(self._ensemble)
         epochs = min(self._ensemble.settings.epochs, math.ceil(_MOST_PASSES / len(rows)))
         network.settings = replace(network.settings, epochs=epochs)
-        network.fit_packed(self._data, self._curve, rows, self._val, fitting)
+        network.fit_encoded(self._data, self._curve, rows, self._val, fitting)
         return network

@@ -22,15 +22,17 @@ class Ranges(NamedTuple):
     scores: Array
     """[held-out cascades, marks]: errors divided by difficulty, sorted."""
 
-    def around(self, predicted: Array, inputs: Inputs, level: float) -> tuple[Array, Array]:
-        """Return the low and the high end. Growth falls on either side with probability at most half of 1 - level."""
-        tail, count = (1 - level) / 2, len(self.scores)
+    def widths(self, predicted: Array, inputs: Inputs) -> Array:
+        """Return how hard each cascade looks at each mark."""
+        unseen = 1 + _UNSEEN * np.abs(inputs.beyond).max(1, keepdims=True)
+        return unseen * _difficulty(self.line, _clues(predicted, inputs.x))
+
+    def offset(self, level: float) -> Array:
+        """Return a quantile's distance from the forecast at each mark, in widths. The tail beyond it errs small."""
+        tail, count = min(level, 1 - level), len(self.scores)
         rank = max(math.floor(tail * (count + 1) + 1e-9), 1)
         stretch = max(math.log(1 / tail) / math.log(count + 1), 1)  # past the extremes, assume an exponential tail
-        unseen = 1 + _UNSEEN * np.abs(inputs.beyond).max(1, keepdims=True)
-        width = stretch * unseen * _difficulty(self.line, _clues(predicted, inputs.x))
-        below, above = np.minimum(self.scores[rank - 1], 0), np.maximum(self.scores[-rank], 0)
-        return predicted + below * width, predicted + above * width
+        return stretch * (np.minimum(self.scores[rank - 1], 0) if level < 0.5 else np.maximum(self.scores[-rank], 0))
 
 
 def fit_ranges(predicted: Array, x: Array, curve: Array, seed: int) -> Ranges:

@@ -1,4 +1,4 @@
-"""All the features of a shard folder, and the little about them that is learned from training rows."""
+"""All the features of a view, and the little about them that is learned from training rows."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, Self
@@ -11,15 +11,14 @@ from cassubts.model.features.side import side_features, usable_inputs
 from cassubts.model.features.table import Table
 from cassubts.model.features.topics import Topics
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.shards.view import View
 from cassubts.pipeline.task.protocol import SIDE_COLUMNS
 
 
 @dataclass(frozen=True)
 class Features:
     inputs: list[str]
-    """The columns of `Shards.cascades` that are used."""
+    """The columns of `View.queries` that are used."""
     topics: Topics | None
     typical: dict[str, float]
     """The training median of each feature made from `inputs`, which stands in for a missing value."""
@@ -27,9 +26,9 @@ class Features:
     """The features that some training rows lack. Each gets a companion that says whether it is known."""
 
     @classmethod
-    def fit(cls, shards: Shards, rows: Array | None = None) -> Self:
-        """Learn from these rows, or from `train`."""
-        cascades = shards.cascades[shards.rows("train") if rows is None else rows]
+    def fit(cls, view: View) -> Self:
+        """Learn from these queries, which are those of training."""
+        cascades = view.queries
         inputs = usable_inputs(cascades)
         topics = Topics.fit(cascades["post_text"]) if "post_text" in inputs else None
         numbers = side_features(cascades, [name for name in inputs if name != "post_text"], None)
@@ -37,23 +36,19 @@ class Features:
         typical = {name: float(np.median(column)) if len(column) else 0.0 for name, column in known.items()}
         return cls(inputs, topics, typical, [name for name in known if len(known[name]) < len(cascades)])
 
-    def table(self, shards: Shards, rows: Array | None = None) -> Table:
-        """Return every feature of these rows, or of all, in that order. The shards need no labels."""
-        distinct, order = (
-            (np.arange(len(shards)), slice(None)) if rows is None else np.unique(rows, return_inverse=True)
-        )
+    def table(self, view: View) -> Table:
+        """Return every feature of these queries."""
         values = None
-        for chosen, graphs in shards.chunks(distinct):
-            part = graph_features(graphs, shards.protocol.window)
+        for places, graphs in view.chunks():
+            part = graph_features(graphs, view.protocol.window)
             if values is None:
-                values = np.empty((len(distinct), len(part.names)), np.float32)
-            values[np.searchsorted(distinct, chosen)] = part.values
+                values = np.empty((len(view), len(part.names)), np.float32)
+            values[places] = part.values
         assert values is not None
-        table = Table(part.names, values[order])
-        return table.join(self.side_table(shards.cascades if rows is None else shards.cascades[rows]))
+        return Table(part.names, values).join(self.side_table(view.queries))
 
     def side_table(self, cascades: pl.DataFrame) -> Table:
-        """Return the features that come from rows of `Shards.cascades`: all but those of `graph_features`."""
+        """Return the features that come from rows of `View.queries`: all but those of `graph_features`."""
         if missing := [name for name in self.inputs if name not in cascades.columns]:
             raise _lacking(missing, cascades)
         columns = side_features(cascades, self.inputs, self.topics)

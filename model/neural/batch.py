@@ -1,4 +1,4 @@
-"""Encoded cascades as packed tensors on one device. A batch is a gather from them: nothing is collated."""
+"""Encoded cascades as ragged tensors on one device. A batch is a gather from them: nothing is collated."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ MOST_ROWS = 1 << 18
 
 
 @dataclass(frozen=True)
-class Table:
+class RaggedTensors:
     """Rows grouped by cascade: cascade `i` owns rows `offsets[i]` to `offsets[i + 1]`."""
 
     offsets: Tensor
@@ -36,7 +36,7 @@ class Table:
     def sizes(self) -> Tensor:
         return self.offsets.diff()
 
-    def pointing(self, column: str, into: "Table") -> Tensor:
+    def pointing(self, column: str, into: "RaggedTensors") -> Tensor:
         """Turn a column of row numbers that are local to each cascade, such as an edge's end, into rows of `into`."""
         start = into.offsets.index_select(0, self.owner)
         return self[column] + start.view(-1, *[1] * (self[column].dim() - 1))
@@ -47,18 +47,18 @@ class Batch:
     """Some cascades. `batch[name]` is one of the encoder's tables, and `batch.values[name]` one of its arrays."""
 
     size: int
-    tables: dict[str, Table]
+    tables: dict[str, RaggedTensors]
     values: dict[str, Tensor]
 
     def __len__(self) -> int:
         return self.size
 
-    def __getitem__(self, table: str) -> Table:
+    def __getitem__(self, table: str) -> RaggedTensors:
         return self.tables[table]
 
 
-class Packed:
-    """Cascades encoded once and kept on the device, addressed by their rows in the shards.
+class OnDevice:
+    """Cascades encoded once and kept on the device, addressed by their places in a view.
 
     Whole numbers are stored in the narrowest type that holds them. Batches have int64 and float32.
     """
@@ -96,7 +96,7 @@ class Packed:
             shift = self._starts[name].index_select(0, chosen) - offsets[:-1]
             index = shift.index_select(0, owner) + torch.arange(total, device=self.device)
             columns = {key[1]: _gather(column, index) for key, column in self._columns.items() if key[0] == name}
-            tables[name] = Table(offsets, owner, columns)
+            tables[name] = RaggedTensors(offsets, owner, columns)
         values = {key[0]: _gather(column, chosen) for key, column in self._columns.items() if key[0] not in tables}
         return Batch(len(rows), tables, values)
 

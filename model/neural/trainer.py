@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
@@ -12,19 +11,19 @@ import torch
 from torch import Tensor, nn
 
 from cassubts.model.interface import Fitting
-from cassubts.model.neural.batch import Packed
+from cassubts.model.neural.batch import Batch, OnDevice
 from cassubts.model.settings import TrainerSettings
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import Array
 
 _SCORED_AT_ONCE = 1024
-_FEW = 8  # cascades: more threads would only spin afterwards, and slow the reading of the next input
 _LONGEST_GRADIENT = 5.0
 
 
 def fit_network(
     network: nn.Module,
-    data: Packed,
+    loss: Callable[[Batch, Tensor], Tensor],
+    data: OnDevice,
     targets: Array,
     train: Array,
     val: Array,
@@ -33,15 +32,13 @@ def fit_network(
 ) -> dict[str, Any]:
     """Leave `network` with the weights of its best epoch, and return facts about the training.
 
-    `targets` is [all rows of the shards, outputs]. The loss is the mean squared error over every output,
-    and the last output, which is the growth to the horizon, chooses the epoch.
+    `targets` is [all queries, outputs]. The squared error of the last, the growth to the horizon, chooses the epoch.
     """
     wanted = torch.as_tensor(targets, dtype=torch.float32, device=data.device)
     batch_size = settings.batch_size or min(max(len(train) // 40, 32), 512)
     steps = math.ceil(len(train) / batch_size)
-    optimizer = torch.optim.Adam(
-        network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-    )
+    weights = list(network.parameters())
+    optimizer = torch.optim.Adam(weights, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
     averaged = deepcopy(network).to(data.device)  # `to` lays a copied GRU's weights out again for cuDNN
     shuffler = np.random.default_rng(fitting.seed)
     best, best_epoch, best_weights = math.inf, 0, None
@@ -52,7 +49,11 @@ def fit_network(
             began = time.perf_counter()
             status = f"Epoch {epoch + 1}" + (f", best val MSLE {best:.3f}" if best_epoch else "")
             for step, rows in enumerate(np.array_split(shuffler.permutation(train), steps), epoch * steps + 1):
-                _step(network, optimizer, data, wanted, rows)
+                optimizer.zero_grad()
+                for piece in data.pieces(rows):
+                    (loss(data.batch(piece), wanted[piece]) * (len(piece) / len(rows))).backward()
+                nn.utils.clip_grad_norm_(weights, _LONGEST_GRADIENT, foreach=True)
+                optimizer.step()
                 _blend(averaged, network, 1 / max(1.0, min(step / 4, settings.average * steps)))
                 fitting.progress(status, step / (steps * settings.epochs))
             seconds.append(time.perf_counter() - began)
@@ -75,7 +76,7 @@ def fit_network(
         "epochs": len(history),
         "best_epoch": best_epoch,
         "batch_size": batch_size,
-        "parameters": sum(weight.numel() for weight in network.parameters()),
+        "parameters": sum(weight.numel() for weight in weights),
         "device": str(data.device),
         "cascades_per_second": len(train) / min(seconds),
         "val_msle": history,
@@ -83,36 +84,18 @@ def fit_network(
 
 
 @torch.no_grad()
-def apply_network(network: nn.Module, data: Packed, rows: Array) -> Array:
+def apply_network(network: nn.Module, data: OnDevice, rows: Array) -> Array:
     """Return the outputs for these rows, as [rows, outputs]."""
     network.eval()
     batches = np.array_split(rows, math.ceil(len(rows) / _SCORED_AT_ONCE))
-    exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)  # or a GPU would round to three digits
-    with exact, _threads(torch.get_num_threads() if len(rows) > _FEW else 1):
-        outputs = [network(data.batch(piece)).view(len(piece), -1) for each in batches for piece in data.pieces(each)]
+    outputs = [network(data.batch(piece)).view(len(piece), -1) for each in batches for piece in data.pieces(each)]
     return torch.cat(outputs).cpu().numpy()
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
-def _step(network: nn.Module, optimizer: torch.optim.Optimizer, data: Packed, wanted: Tensor, rows: Array) -> None:
-    optimizer.zero_grad()
-    for piece in data.pieces(rows):
-        error = network(data.batch(piece)).view(len(piece), -1) - wanted[piece]
-        (error.square().sum() / (len(rows) * wanted.shape[1])).backward()
-    nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], _LONGEST_GRADIENT, foreach=True)
-    optimizer.step()
 
 
 @torch.no_grad()
 def _blend(averaged: nn.Module, network: nn.Module, share: float) -> None:
+    """Move the average towards the network: its weights, and its buffers, such as BatchNorm's statistics."""
     update = torch.optim.swa_utils.get_ema_multi_avg_fn(1 - share)
     update(list(averaged.parameters()), list(network.parameters()), None)
+    for average, current in zip(averaged.buffers(), network.buffers(), strict=True):
+        average.copy_(average.lerp(current, share) if current.is_floating_point() else current)

@@ -7,27 +7,22 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from cassubts.model.report.figures import COLOURS, GREY, INK, render
-from cassubts.model.run import Run
-from cassubts.model.target import to_count
-from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.shards import Shards
+from cassubts.model.run import Run, mean_and_range
+from cassubts.pipeline.shards.view import View
 from cassubts.pipeline.task.durations import UNITS
 
 MOST_PANELS = 12
 _MOMENTS = 40
 
 
-def plot_curves(
-    run: Run, shards: Shards, rows: Array, level: float, at: Sequence[int], ending: str, creator: str
-) -> bytes:
-    """Return a file with a panel for each of the first of these rows, and a dot at each moment of `at`."""
-    protocol, shown = run.protocol, rows[:MOST_PANELS]
+def plot_curves(run: Run, view: View, level: float, at: Sequence[int], ending: str, creator: str) -> bytes:
+    """Return a file with a panel for each of the first queries, and a dot at each moment of `at`."""
+    protocol, shown = run.protocol, view.take(np.arange(min(len(view), MOST_PANELS)))
     grid = np.geomspace(protocol.window, protocol.horizon, _MOMENTS).round().astype(int).tolist()
     moments = sorted({*grid, *at, protocol.horizon} - {protocol.window})
-    growth = to_count(np.array(run.model.outlook(shards, shown, level, moments)), protocol.target)
-    observed = shards.cascades["observed"].to_numpy()[shown]
-    curves = observed[:, None] + np.pad(growth, [(0, 0), (0, 0), (1, 0)])
-    events = shards.graphs(shown).events
+    growth = mean_and_range(run.model, shown, level, moments)
+    curves = shown.queries["observed"].to_numpy()[:, None, None] + np.pad(growth, [(0, 0), (1, 0), (0, 0)])
+    events = shown.graphs().events
     units = UNITS[protocol.clock]
     unit = next((name for name, size in units.items() if protocol.horizon >= 3 * size), list(units)[-1])
     times = np.array([protocol.window, *moments]) / units[unit]
@@ -36,20 +31,20 @@ def plot_curves(
     down = math.ceil(len(shown) / across)
 
     def draw(figure: Figure) -> None:
-        for panel, row in enumerate(shown):
+        for panel, cascade_id in enumerate(shown.queries["cascade_id"]):
             axes = figure.add_subplot(down, across, panel + 1)
             seen = events["time"][(events.owner == panel) & events["counted"]] / units[unit]
             steps = np.unique(np.append(seen, times[0]))
             axes.step(steps, np.searchsorted(seen, steps, "right"), where="post", color=INK, label="observed")
-            predicted, low, high = curves[:, panel]
+            predicted, low, high = curves[panel].T
             axes.plot(times, predicted, "-o", markevery=dots, markersize=4, color=COLOURS[0], label="forecast")
             axes.fill_between(times, low, high, color=COLOURS[0], alpha=0.18, lw=0, label=f"{100 * level:g}% range")
             axes.axvline(times[0], color=GREY, linestyle=":", linewidth=1)
-            axes.set_title(f"cascade {shards.cascades['cascade_id'][int(row)]:.28}")
+            axes.set_title(f"cascade {cascade_id:.28}")
             axes.set(xlim=(0, None), ylim=(0, None))
         figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
-        more = f"  ·  the first {len(shown)} of {len(rows):,} cascades" if len(rows) > len(shown) else ""
+        more = f"  ·  the first {len(shown)} of {len(view):,} cascades" if len(view) > len(shown) else ""
         figure.supxlabel(f"time since the post ({unit}){more}", fontsize="medium")
-        figure.supylabel("entries so far", fontsize="medium")
+        figure.supylabel("events so far", fontsize="medium")
 
     return render(draw, ending, 0.8 + 2.4 * down, max(3.4 * across, 5.0), {"Creator": creator})

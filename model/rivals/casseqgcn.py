@@ -21,7 +21,7 @@ import torch
 from torch import Tensor, nn
 
 from cassubts.model.edges import neighbours
-from cassubts.model.neural.batch import Batch, Encoded, Table
+from cassubts.model.neural.batch import Batch, Encoded, RaggedTensors
 from cassubts.model.rivals.intervals import interval_count, interval_of
 from cassubts.model.rivals.layers import perceptron, weighted_sum
 from cassubts.model.rivals.leaves import GraphSettings, OnMergedGraph
@@ -80,7 +80,7 @@ def propagate(x: Tensor, batch: Batch) -> Tensor:
     return heard.addcmul(x, nodes["loop"][:, None, None])
 
 
-def route(votes: Tensor, nodes: Table) -> Tensor:
+def route(votes: Tensor, nodes: RaggedTensors) -> Tensor:
     """Dynamic routing: [nodes, snapshots, width] -> [cascades, snapshots, width]."""
 
     def pool(weight: Tensor) -> Tensor:

@@ -34,7 +34,7 @@ from cassubts.model.rivals.layers import perceptron, weighted_sum
 from cassubts.model.rivals.users import UserSettings, WithUsers
 from cassubts.model.settings import Width
 from cassubts.pipeline.ragged import Array, Graphs, Ragged, offsets_of
-from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.shards.view import Labels, View
 
 WALKS_A_ROUND = 5
 ENDED = -1
@@ -52,11 +52,11 @@ class DeepCas(WithUsers):
     defaults = DeepCasSettings()
     settings: DeepCasSettings
 
-    def fit(self, shards: Shards, fitting: Fitting) -> None:
+    def fit(self, view: View, labels: Labels, fitting: Fitting) -> None:
         self.fitted["dice"] = np.random.default_rng(fitting.seed).random(
             (self.settings.walks, self.settings.walk_length)
         )
-        super().fit(shards, fitting)
+        super().fit(view, labels, fitting)
 
     def encode(self, graphs: Graphs, cascades: pl.DataFrame) -> Encoded:
         dice, user = self.fitted["dice"], np.append(self.user_numbers(graphs), np.int32(ENDED))

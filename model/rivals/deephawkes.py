@@ -24,13 +24,13 @@ import torch
 from torch import Tensor, nn
 
 from cassubts.model.distinct import distinct, tally
-from cassubts.model.neural.batch import Batch, Encoded, Table
+from cassubts.model.neural.batch import Batch, Encoded, RaggedTensors
 from cassubts.model.rivals.intervals import interval_count, interval_of
 from cassubts.model.rivals.layers import perceptron, weighted_sum
 from cassubts.model.rivals.users import UserSettings, WithUsers
 from cassubts.model.settings import Width
 from cassubts.pipeline.ragged import Array, Graphs, Ragged
-from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.shards.view import View
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ class DeepHawkes(WithUsers):
     defaults = DeepHawkesSettings()
     settings: DeepHawkesSettings
 
-    def survey(self, shards: Shards, train: Array) -> None:
-        super().survey(shards, train)
-        trees = (graphs.nodes for _, graphs in shards.chunks())
+    def survey(self, view: View, train: Array) -> None:
+        super().survey(view, train)
+        trees = (graphs.nodes for _, graphs in view.chunks())
         capped = sum(len(np.unique(nodes.owner[nodes["depth"] == self.settings.max_depth])) for nodes in trees)
         self.facts |= {"cap": "max_depth", "capped": capped}
 
@@ -90,7 +90,7 @@ class Network(nn.Module):
         weight = self.decay.index_select(0, entries["interval"]) * entries["count"]
         return self.head(weighted_sum(states, weight, entries.owner, len(batch)).asinh())
 
-    def states(self, paths: Table) -> Tensor:
+    def states(self, paths: RaggedTensors) -> Tensor:
         """Return the last state of each path: [paths, width]."""
         order, sizes = paths["level"].argsort(stable=True), paths["level"].bincount()
         place = order.argsort()

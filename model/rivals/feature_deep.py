@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from cassubts.model.neural import Neural
-from cassubts.model.neural.batch import Batch, Encoded, Packed
+from cassubts.model.neural.batch import Batch, Encoded, OnDevice
 from cassubts.model.ridge import fit_scale
 from cassubts.model.rivals.inputs import features
 from cassubts.model.rivals.layers import perceptron
@@ -31,7 +31,7 @@ class FeatureDeep(Neural):
     def encode(self, graphs: Graphs, cascades: pl.DataFrame) -> Encoded:
         return {"features": features(graphs, cascades, self.protocol.window)}
 
-    def calibrate(self, data: Packed, train: Array, wanted: Array) -> None:
+    def calibrate(self, data: OnDevice, train: Array, wanted: Array) -> None:
         self.fitted |= fit_scale(data.values("features", train))
 
     def build(self, outputs: int) -> nn.Module:

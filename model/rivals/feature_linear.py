@@ -5,17 +5,16 @@ The baseline of that name in the CasSubTS paper, which does not list its feature
     w = argmin ‖X w − (y − ȳ)‖² + ridge · ‖w‖²
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from cassubts.model.interface import Fitting, Model
+from cassubts.model.interface import Fitting, Forecast, Model
 from cassubts.model.ridge import fit_line, on_line
 from cassubts.model.rivals.inputs import features_of
 from cassubts.model.settings import Positive, Settings
-from cassubts.model.target import targets
-from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.shards.view import Labels, View
 
 _RIDGES = [10.0**power for power in range(6)]
 
@@ -30,13 +29,12 @@ class FeatureLinear(Model):
     defaults = LinearSettings()
     settings: LinearSettings
 
-    def fit(self, shards: Shards, fitting: Fitting) -> None:
-        wanted, train, val = targets(shards), shards.rows("train"), shards.rows("val")
-        seen, held = features_of(shards, train), features_of(shards, val)
+    def fit(self, view: View, labels: Labels, fitting: Fitting) -> None:
+        x, y, train, val = features_of(view), self.log(labels.growth), labels.train, labels.val
         ridges = [self.settings.ridge] if self.settings.ridge else _RIDGES
-        lines = {ridge: fit_line(seen, wanted[train], ridge) for ridge in ridges}
-        best = min(lines, key=lambda ridge: np.mean((on_line(lines[ridge], held) - wanted[val]) ** 2))
+        lines = {ridge: fit_line(x[train], y[train], ridge) for ridge in ridges}
+        best = min(lines, key=lambda ridge: np.mean((on_line(lines[ridge], x[val]) - y[val]) ** 2))
         self.fitted, self.facts = lines[best], {"ridge": best}
 
-    def predict(self, shards: Shards, rows: Array) -> Array:
-        return on_line(self.fitted, features_of(shards, rows))
+    def predict(self, view: View, horizons: Sequence[int]) -> Forecast:
+        return Forecast(on_line(self.fitted, features_of(view))[:, None])

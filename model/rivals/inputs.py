@@ -9,7 +9,7 @@ import polars as pl
 from cassubts.model.features import Table, graph_features
 from cassubts.model.features.side import side_features
 from cassubts.pipeline.ragged import Array, Graphs
-from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.shards.view import View
 
 
 def features(graphs: Graphs, cascades: pl.DataFrame, window: int) -> Array:
@@ -19,9 +19,8 @@ def features(graphs: Graphs, cascades: pl.DataFrame, window: int) -> Array:
     return graph_features(graphs, window).join(Table.of(posted, len(graphs))).values
 
 
-def features_of(shards: Shards, rows: Array) -> Array:
-    """Return [rows, features] for rows that rise."""
-    window = shards.protocol.window
-    parts = [(chosen, features(graphs, shards.cascades[chosen], window)) for chosen, graphs in shards.chunks(rows)]
+def features_of(view: View) -> Array:
+    """Return [queries, features]."""
+    parts = [(places, features(graphs, view.queries[places], view.protocol.window)) for places, graphs in view.chunks()]
     found, values = map(np.concatenate, zip(*parts, strict=True))
     return values[np.argsort(found)]

@@ -15,7 +15,7 @@ from cassubts.model.edges import distinct_edges
 from cassubts.model.neural import Neural
 from cassubts.model.settings import Count, Positive, TrainerSettings, Width
 from cassubts.pipeline.ragged import Array, Graphs, Ragged, offsets_of
-from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.shards.view import View
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,9 @@ class OnMergedGraph(Neural):
     def leaf_sort(self, graphs: Graphs) -> Array:
         """Return a number for each node. Leaves of one parent are merged if theirs are equal."""
 
-    def survey(self, shards: Shards, train: Array) -> None:
-        large = np.flatnonzero(shards.cascades["nodes"].to_numpy() > self.settings.max_nodes)
-        capped = sum(int(self.merged(graphs).capped.sum()) for _, graphs in shards.chunks(large))
+    def survey(self, view: View, train: Array) -> None:
+        large = (graphs for _, graphs in view.chunks() if graphs.nodes.sizes.max() > self.settings.max_nodes)
+        capped = sum(int(self.merged(graphs).capped.sum()) for graphs in large)
         self.facts |= {"cap": "max_nodes", "capped": capped}
 
     def merged(self, graphs: Graphs) -> Merged:

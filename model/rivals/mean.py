@@ -1,16 +1,16 @@
 """The floor: every cascade gets the mean log growth of the training cascades."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from cassubts.model.interface import Fitting, Model
-from cassubts.model.target import targets
-from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.shards import Shards
+from cassubts.model.interface import Fitting, Forecast, Model
+from cassubts.pipeline.shards.view import Labels, View
 
 
 class Mean(Model):
-    def fit(self, shards: Shards, fitting: Fitting) -> None:
-        self.fitted["mean"] = targets(shards)[shards.rows("train")].mean()
+    def fit(self, view: View, labels: Labels, fitting: Fitting) -> None:
+        self.fitted["mean"] = self.log(labels.growth[labels.train]).mean()
 
-    def predict(self, shards: Shards, rows: Array) -> Array:
-        return np.full(len(rows), self.fitted["mean"])
+    def predict(self, view: View, horizons: Sequence[int]) -> Forecast:
+        return Forecast(np.full((len(view), 1), self.fitted["mean"]))

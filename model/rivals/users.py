@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from cassubts.model.neural import Neural
 from cassubts.model.settings import Count, Positive, TrainerSettings, Width
 from cassubts.pipeline.ragged import Array, Graphs
-from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.shards.view import View
 
 UNKNOWN = 0
 
@@ -29,8 +29,8 @@ class WithUsers(Neural):
     reads_users = True
     settings: UserSettings
 
-    def survey(self, shards: Shards, train: Array) -> None:
-        users = pl.concat(graphs.users for _, graphs in shards.chunks(train, users=True) if graphs.users is not None)
+    def survey(self, view: View, train: Array) -> None:
+        users = pl.concat(graphs.users for _, graphs in view.take(train).chunks(True) if graphs.users is not None)
         counts = users.drop_nulls().value_counts().filter(pl.col("count") >= self.settings.min_cascades)
         frequent = counts.sort("count", "user", descending=[True, False]).head(self.settings.max_users)
         self.fitted["vocabulary"] = frequent.select("user")

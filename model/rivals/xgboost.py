@@ -3,18 +3,17 @@
 Chen and Guestrin, "XGBoost: A Scalable Tree Boosting System", KDD 2016. `val` decides how many trees are kept.
 """
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from cassubts.model.interface import Fitting, Model
+from cassubts.model.interface import Fitting, Forecast, Model
 from cassubts.model.rivals.inputs import features_of
 from cassubts.model.settings import Count, Positive, Settings, Width
-from cassubts.model.target import targets
 from cassubts.model.trees import Trees, TreeSettings
-from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.shards.view import Labels, View
 
 
 @dataclass(frozen=True)
@@ -30,17 +29,17 @@ class XGBoost(Model):
     defaults = XGBoostSettings()
     settings: XGBoostSettings
 
-    def fit(self, shards: Shards, fitting: Fitting) -> None:
-        wanted = targets(shards)
-        train, val = ((features_of(shards, rows), wanted[rows]) for rows in map(shards.rows, ("train", "val")))
+    def fit(self, view: View, labels: Labels, fitting: Fitting) -> None:
+        x, y = features_of(view), self.log(labels.growth)
+        train, val = ((x[rows], y[rows]) for rows in (labels.train, labels.val))
         fitting.progress("Growing trees", 0.5)
         self.trees = Trees.fit(*train, val, TreeSettings(**asdict(self.settings)), fitting.seed)
         self.fitted["trees"] = np.frombuffer(self.trees.to_bytes(), np.uint8)
         self.facts["trees"] = len(self.trees)
 
-    def predict(self, shards: Shards, rows: Array) -> Array:
-        return self.trees.predict(features_of(shards, rows))
+    def predict(self, view: View, horizons: Sequence[int]) -> Forecast:
+        return Forecast(self.trees.predict(features_of(view))[:, None])
 
-    @cached_property
-    def trees(self) -> Trees:
-        return Trees.from_bytes(self.fitted["trees"].tobytes())
+    def restore(self, fitted: dict[str, Any]) -> Self:
+        self.trees = Trees.from_bytes(fitted["trees"].tobytes())
+        return super().restore(fitted)

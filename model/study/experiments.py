@@ -104,7 +104,7 @@ def drift(lab: Lab) -> Experiment:
             experiment.skip(name, size if cut else 0, reason)
         return experiment
     lab.say("drift")
-    refitted = Features.fit(lab.shards, train).side_table(lab.shards.cascades)
+    refitted = Features.fit(lab.shards.view(train)).side_table(lab.shards.cascades)
     trials = lab.trials(lab.features.only("repost", "dynamics").join(refitted), train, val, later, held_out)
     experiment.trials.update(zip(PERIODS, trials, strict=True))
     experiment.sizes.update(zip(PERIODS, (len(later), cut), strict=True))

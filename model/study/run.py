@@ -47,7 +47,7 @@ def _run(
     from cassubts.model.study.trial import Lab
 
     say("reading the shards")
-    features = Features.fit(shards).table(shards)
+    features = Features.fit(shards.view(shards.rows("train"))).table(shards.view())
     lab = Lab(shards, features, hindsight.look_back(shards, horizons, rule), horizons, rule, seed, say)
     done = [
         run(lab) for run in (experiments.feature_groups, experiments.bursts, experiments.activity, experiments.drift)

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from benchmarks.simulate import FIRST_POST, simulate
 from cassubts.flows.cli.predict import app
 from cassubts.flows.forecast import forecast
-from cassubts.model.interface import Model, Outlook
+from cassubts.model.interface import Forecast, Model
 from cassubts.model.run import train
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.prepare import prepare
@@ -138,15 +138,12 @@ class Steady(Model):
 
     gives_ranges = True
 
-    def fit(self, shards, fitting):
-        self.fitted["needs"] = ["posts"] if any(name.startswith("post_") for name in shards.cascades.columns) else []
+    def fit(self, view, labels, fitting):
+        self.fitted["needs"] = ["posts"] if any(name.startswith("post_") for name in view.queries.columns) else []
 
-    def predict(self, shards, rows):
-        return np.full(len(rows), np.log2(25))
-
-    def outlook(self, shards, rows, level, at):
-        middle = np.tile(np.log2(1 + np.array(at) / 3600), (len(rows), 1))
-        return Outlook(middle, middle - level, middle + level)
+    def predict(self, view, horizons):
+        middle = np.tile(np.log2(1 + np.array(horizons) / 3600), (len(view), 1))
+        return Forecast(middle, lambda levels: middle[..., None] + 2 * np.array(levels) - 1)
 
     @property
     def needs(self):

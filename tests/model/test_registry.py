@@ -59,20 +59,20 @@ def test_a_wrong_name_is_answered_with_the_valid_ones():
 
 
 def test_a_saved_run_forecasts_as_the_trained_model_did(run, shards):
-    assert_same(Run(run.path).predict(shards, shards.rows("test")), run.predictions.filter(split="test"))
+    assert_same(Run(run.path).predict(shards.view(shards.rows("test"))), run.predictions.filter(split="test"))
     assert run.predictions["predicted"].is_finite().all()
     assert {path.suffix for path in run.path.iterdir()} <= {".json", ".parquet", ".safetensors"}
 
 
 def test_a_batch_gives_what_its_cascades_give_one_at_a_time(run, shards):
     rows = np.r_[shards.rows("test")[:5], shards.cascades["nodes"].arg_max()]
-    assert_same(pl.concat(run.predict(shards, rows[[each]]) for each in range(len(rows))), run.predict(shards, rows))
+    assert_same(pl.concat(run.predict(shards.view([row])) for row in rows), run.predict(shards.view(rows)))
 
 
 def test_every_parameter_gets_a_gradient(run, shards):
     model = Run(run.path).model
     if isinstance(model, Neural):
-        model.network.train()(model.pack(shards).batch(shards.rows("train"))).square().sum().backward()
+        model.network.train()(model.on_device(shards.view()).batch(shards.rows("train"))).square().sum().backward()
         weights = model.network.named_parameters()
         assert [name for name, weight in weights if weight.grad is None or not weight.grad.any()] == []
     else:
@@ -86,10 +86,12 @@ def test_no_leak_when_trained_afresh(run, blinded, tmp_path):
 def test_no_leak_when_forecast_afresh(run, tmp_path):
     (tmp_path / "new.txt").write_text("".join(simulate(CASCADES, cut=3600)))
     tested = run.predictions.filter(split="test")
-    found = tested.select("cascade_id").join(forecast(run, tmp_path / "new.txt"), "cascade_id", maintain_order="left")
+    found = tested.select("cascade_id").join(
+        forecast(run, tmp_path / "new.txt", until="2020-01-01"), "cascade_id", maintain_order="left"
+    )
     assert_same(found, tested)
 
 
 def test_a_lone_post_is_forecast(run, tmp_path):
     (tmp_path / "new.txt").write_text("1\tnew\t1464739200\t1\tnew:0\n")
-    assert np.isfinite(forecast(run, tmp_path / "new.txt")["predicted"].item())
+    assert np.isfinite(forecast(run, tmp_path / "new.txt", until="2020-01-01")["predicted"].item())

@@ -4,7 +4,7 @@ import torch
 
 from cassubts.model.interface import Fitting
 from cassubts.model.neural import batch
-from cassubts.model.neural.batch import Packed
+from cassubts.model.neural.batch import OnDevice
 from cassubts.model.neural.trainer import apply_network, fit_network
 from cassubts.model.settings import TrainerSettings
 from cassubts.pipeline.errors import InputError
@@ -20,11 +20,15 @@ class Line(torch.nn.Linear):
         return super().forward(cascades.values["x"])
 
 
-def fit(wanted, fitting=None, **settings):
+def fit(wanted, fitting=None, kind=Line, x=X, **settings):
     torch.manual_seed(0)
-    network, data = Line(1, wanted.shape[1]), Packed([(np.arange(100), {"x": X})], CPU)
+    network, data = kind(1, wanted.shape[1]), OnDevice([(np.arange(100), {"x": x})], CPU)
     settings = TrainerSettings(**{"learning_rate": 0.05, "epochs": 60, **settings})
-    facts = fit_network(network, data, wanted, TRAIN, VAL, settings, fitting or Fitting())
+
+    def loss(cascades, wanted):
+        return (network(cascades) - wanted).square().mean()
+
+    facts = fit_network(network, loss, data, wanted, TRAIN, VAL, settings, fitting or Fitting())
     return apply_network(network, data, VAL), facts
 
 
@@ -33,7 +37,7 @@ def test_a_batch_is_gathered_from_chunks_in_any_order():
         (np.array([7, 2]), {"nodes": Ragged(np.array([0, 2, 2]), {"parent": np.array([0, 0])})}),
         (np.array([4]), {"nodes": Ragged(np.array([0, 3]), {"parent": np.array([0, 1, 70_000])})}),
     ]
-    data = Packed(((rows, tables | {"row": rows}) for rows, tables in chunks), CPU)
+    data = OnDevice(((rows, tables | {"row": rows}) for rows, tables in chunks), CPU)
     gathered = data.batch(np.array([4, 2, 7]))
     nodes = gathered["nodes"]
     assert gathered.values["row"].tolist() == [4, 2, 7]
@@ -43,6 +47,18 @@ def test_a_batch_is_gathered_from_chunks_in_any_order():
 
 def test_it_learns_several_outputs():
     np.testing.assert_allclose(fit(X * [1, -2])[0], (X * [1, -2])[VAL], atol=0.05)
+
+
+def test_a_network_with_batch_norm_keeps_its_statistics():
+    class Normalised(Line):
+        def __init__(self, *sizes):
+            super().__init__(*sizes)
+            self.norm = torch.nn.BatchNorm1d(1)
+
+        def forward(self, cascades):
+            return torch.nn.Linear.forward(self, self.norm(cascades.values["x"]))
+
+    assert np.mean((fit(X, kind=Normalised, x=50 + 10 * X)[0] - X[VAL]) ** 2) < 0.05
 
 
 def test_it_stops_early_and_keeps_the_best_epoch():

@@ -23,7 +23,7 @@ def line(name, entries):
 def untrained(shards, kind=CasSubTS):
     torch.manual_seed(0)
     model, rows = kind(kind.defaults, shards.protocol, "cpu"), np.arange(len(shards))
-    data = model.pack(shards)
+    data = model.on_device(shards.view())
     model.calibrate(data, rows, np.zeros((len(rows), 1)))
     return model.build(1).eval(), data.batch(rows)
 

@@ -10,14 +10,14 @@ from cassubts.model.cassubts.graph_attention import GraphAttention
 from cassubts.model.cassubts.head import Head
 from cassubts.model.cassubts.node_attention import NodeAttention
 from cassubts.model.cassubts.pooling import snapshot_mean
-from cassubts.model.neural.batch import Packed
+from cassubts.model.neural.batch import OnDevice
 from cassubts.pipeline.ragged import Ragged, offsets_of
 
 
 def snapshots(lengths, sizes=None):
     rows = np.arange(len(lengths))
     table = Ragged(offsets_of(np.array(lengths)), {"size": np.array(sizes or [1] * sum(lengths))})
-    return Packed([(rows, {"snapshots": table})], torch.device("cpu")).batch(rows)["snapshots"]
+    return OnDevice([(rows, {"snapshots": table})], torch.device("cpu")).batch(rows)["snapshots"]
 
 
 def filled(module, value):

@@ -4,13 +4,17 @@ import pytest
 
 from benchmarks.simulate import simulate
 from cassubts.flows.forecast import forecast
-from cassubts.model.ensemble.curve import true_curves
 from cassubts.model.run import train
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.prepare import prepare
 from cassubts.pipeline.shards import Shards
 
 QUICK = {"network": False}
+
+
+def logs(run, view, at):
+    mean, quantiles = run.model.predict(view, at)
+    return mean, *np.moveaxis(quantiles([0.05, 0.95]), -1, 0)
 
 
 def test_history_cuts_the_error_where_users_recur(ensemble_run, recurring, tmp_path):
@@ -20,18 +24,18 @@ def test_history_cuts_the_error_where_users_recur(ensemble_run, recurring, tmp_p
 
 def test_curves_never_fall_and_end_at_the_forecast(ensemble_run, recurring):
     rows, at = recurring.rows("test"), [3601, 3900, 7200, 10_800, 43_200, 86_399, 86_400]
-    predicted, low, high = outlook = ensemble_run.model.outlook(recurring, rows, 0.9, at)
-    assert (np.diff(outlook) >= 0).all()
+    predicted, low, high = curves = logs(ensemble_run, recurring.view(rows), at)
+    assert (np.diff(curves) >= 0).all()
     assert ((low >= 0) & (low <= predicted) & (predicted <= high)).all()
     np.testing.assert_allclose(2 ** predicted[:, -1] - 1, ensemble_run.predictions["predicted"][rows])
-    alone = ensemble_run.model.outlook(recurring, rows, 0.9, [7200, 86_400])
-    np.testing.assert_allclose(alone, np.array(outlook)[:, :, [2, -1]])
+    alone = logs(ensemble_run, recurring.view(rows), [7200, 86_400])
+    np.testing.assert_allclose(alone, np.array(curves)[:, :, [2, -1]])
 
 
 def test_ranges_hold_at_every_moment(ensemble_run, recurring):
-    rows, at = np.union1d(recurring.rows("val"), recurring.rows("test")), [3660, 3900, 10_800, 86_400]
-    _, low, high = ensemble_run.model.outlook(recurring, rows, 0.9, at)
-    actual = true_curves(recurring, rows, np.array(at))[rows]
+    rows, at = recurring.rows("test"), [3660, 3900, 10_800, 86_400]
+    _, low, high = logs(ensemble_run, recurring.view(rows), at)
+    actual = np.log2(1 + recurring.labels(rows).growth_by(np.array(at)))
     np.testing.assert_allclose(2 ** actual[:, -1] - 1, recurring.cascades["growth"][rows])
     assert ((low <= actual) & (actual <= high)).mean(0).min() > 0.85
     counts = ensemble_run.predict(recurring, at=[43_200])["low_12h"]
@@ -41,7 +45,7 @@ def test_ranges_hold_at_every_moment(ensemble_run, recurring):
 def test_a_cascade_larger_than_any_in_training_grows_more_and_is_less_sure(ensemble_run, tmp_path):
     entries = [" ".join(f"p/u{n}:{1 + n * 3599 // size}" for n in range(size)) for size in (50, 5000)]
     (tmp_path / "new.txt").write_text("".join(f"{n}\tp\t1464739200\t1\tp:0 {each}\n" for n, each in enumerate(entries)))
-    usual, huge = forecast(ensemble_run, tmp_path / "new.txt").iter_rows(named=True)
+    usual, huge = forecast(ensemble_run, tmp_path / "new.txt", until="2020-01-01").iter_rows(named=True)
     assert 30 < huge["predicted"] / usual["predicted"] < 300
     assert huge["high"] / huge["low"] > 5 * usual["high"] / usual["low"]
 

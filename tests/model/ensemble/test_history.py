@@ -10,7 +10,7 @@ from cassubts.model.target import targets
 @pytest.fixture(scope="module")
 def training(recurring):
     rows = recurring.rows("train")
-    return Reader.fit(recurring, rows, history=True, cuts=[1800])[1], targets(recurring)[rows]
+    return Reader.fit(recurring.view(rows), history=True, cuts=[1800])[1], targets(recurring)[rows]
 
 
 @pytest.mark.parametrize("row", [0, 57, 279])
@@ -27,7 +27,7 @@ def test_the_reader_needs_no_label(recurring, training, monkeypatch):
     rows = recurring.rows("train")
     monkeypatch.setattr(recurring, "cascades", recurring.cascades.drop("growth"))
     monkeypatch.setattr(recurring, "labels", None)
-    np.testing.assert_array_equal(Reader.fit(recurring, rows, True, [1800])[1].views, training[0].views)
+    np.testing.assert_array_equal(Reader.fit(recurring.view(rows), True, [1800])[1].views, training[0].views)
 
 
 def test_the_process_gives_users_weight_only_where_they_matter(training):

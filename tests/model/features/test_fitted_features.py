@@ -35,11 +35,11 @@ def shards(dump, posts):
 
 @pytest.fixture(scope="module")
 def features(shards):
-    return Features.fit(shards)
+    return Features.fit(shards.view(shards.rows("train")))
 
 
 def test_everything_is_fitted_on_training_rows(shards, features):
-    table = features.table(shards)
+    table = features.table(shards.view())
     assert features.topics.vocabulary == sorted(" ".join(SUBJECTS).split())
     assert table.groups == ["dynamics", "repost", "following", "content", "context"]
     assert np.isfinite(table.values).all()
@@ -55,7 +55,7 @@ def test_topics_tell_subjects_apart(features):
 
 def test_rows_come_in_the_order_asked_for_after_a_trip_through_json(shards, features):
     rows, loaded = np.array([9, 2, 9, 0]), Features.from_json(json.loads(json.dumps(features.to_json())))
-    assert np.array_equal(loaded.table(shards, rows).values, features.table(shards).values[rows])
+    assert np.array_equal(loaded.table(shards.view(rows)).values, features.table(shards.view()).values[rows])
 
 
 def test_cascades_cut_at_the_window_and_unlabelled_give_the_same(shards, features, posts, tmp_path):
@@ -63,12 +63,12 @@ def test_cascades_cut_at_the_window_and_unlabelled_give_the_same(shards, feature
     with observing(replace(shards.protocol, end=2 * 10**9), [tmp_path / "cut.txt"], posts) as folder:
         new = Shards(folder)
         same = np.array([new.row_of(name) for name in shards.cascades["cascade_id"]])
-        assert np.array_equal(features.table(new, same).values, features.table(shards).values)
+        assert np.array_equal(features.table(new.view(same)).values, features.table(shards.view()).values)
 
 
 def test_a_missing_input_names_its_option(features, shard_folder):
     with pytest.raises(InputError, match="give --posts"):
-        features.table(Shards(shard_folder))
+        features.table(Shards(shard_folder).view())
 
 
 def test_a_posts_table_that_lacks_a_column_is_told_which(shards, features):

@@ -26,14 +26,14 @@ def untrained():
         model = model_class(name)(choose_settings(name, settings=settings), shards.protocol, "cpu")
         rows = np.arange(len(shards))
         model.fitted.update(fitted)
-        model.survey(shards, rows)
+        model.survey(shards.view(), rows)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             network = model.build(1).requires_grad_(False)
             for weight in network.parameters():
                 weight.normal_(0, 0.4)
         network.head = torch.nn.Identity()
-        return model, network, model.pack(shards).batch(rows)
+        return model, network, model.on_device(shards.view()).batch(rows)
 
     return untrained
 

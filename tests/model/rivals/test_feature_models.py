@@ -15,13 +15,13 @@ def shards(shard_folder):
 
 
 def standardised(shards):
-    x = features_of(shards, np.arange(len(shards))).astype(float)
+    x = features_of(shards.view()).astype(float)
     seen = x[shards.rows("train")]
     return np.where(seen.std(0) > 1e-6, (x - seen.mean(0)) / np.maximum(seen.std(0), 0.1), 0)
 
 
 def logs(run, shards):
-    return run.model.predict(shards, np.arange(len(shards)))
+    return run.model.predict(shards.view(), [86_400]).mean[:, 0]
 
 
 def test_mean_is_the_mean_log_growth_of_train(shards, tmp_path):

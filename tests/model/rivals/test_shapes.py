@@ -29,7 +29,7 @@ def test_a_wide_star_a_long_chain_and_a_lone_post(awkward, untrained, name, tabl
     assert np.all(batch[table].sizes.numpy() <= rows)
     assert model.facts.get("capped") == capped
     assert network(batch).isfinite().all()
-    alone = model.pack(awkward, np.array([2])).batch(np.array([2]))
+    alone = model.on_device(awkward.view([2])).batch(np.array([0]))
     assert network(alone)[0].allclose(network(batch)[2], atol=1e-5)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 def test_the_vocabulary_is_the_most_frequent_users_of_the_training_rows(small, untrained):
     model, _, _ = untrained("deephawkes", small, min_cascades=1, max_users=3)
     assert model.fitted["vocabulary"]["user"].to_list() == ["a", "b", "c"]
-    model.survey(small, np.array([1]))
+    model.survey(small.view(), np.array([1]))
     assert model.fitted["vocabulary"]["user"].to_list() == ["a", "s", "x"]
     assert model.user_numbers(small.graphs(users=True)).tolist() == [0, 1, 0, 0, 0, 0, 0, 0, 0, 2, 1, 3]
 
