@@ -6,11 +6,13 @@ scikit-learn and jieba take seconds to load, so they are imported only once ther
 import re
 from dataclasses import dataclass
 from functools import cache, cached_property
+from importlib.util import find_spec
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import Array
 
 LINK = r"(?i)(?:https?://|www\.)[!-~]+"
@@ -56,6 +58,7 @@ class Topics:
     @classmethod
     def fit(cls, texts: pl.Series) -> Self | None:
         """Learn from up to `SAMPLE` texts. Return None if no word occurs in two of them."""
+        _require_extra()
         from sklearn.decomposition import LatentDirichletAllocation
         from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -75,6 +78,7 @@ class Topics:
 
     @cached_property
     def _models(self) -> tuple[Any, Any]:
+        _require_extra()
         from sklearn.decomposition import LatentDirichletAllocation
         from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -84,3 +88,8 @@ class Topics:
         model.components_ = model.exp_dirichlet_component_ = np.array(self.weights)
         model.doc_topic_prior_ = 1 / len(self.weights)
         return tfidf, model
+
+
+def _require_extra() -> None:
+    if not (find_spec("sklearn") and find_spec("jieba")):
+        raise InputError('Post text needs the topics extra: run pip install ".[topics]" in your copy of cassubts.')
