@@ -28,8 +28,8 @@ def with_finished_history(model: Ensemble, shards: Shards) -> float:
     starts = np.unique(np.searchsorted(posted[test], posted[test][:: len(test) // GROUPS + 1]))
     for group in np.split(test, starts[1:]):
         finished = posted[rows, None] + protocol.horizon <= posted[group[0]] + protocol.window
-        attendance = {role: matrix.multiply(finished).tocsr() for role, matrix in inputs.attendance.items()}
-        known = replace(inputs, attendance=attendance)
+        incidence = {role: matrix.multiply(finished).tocsr() for role, matrix in inputs.incidence.items()}
+        known = replace(inputs, incidence=incidence)
         boosting = replace(members.boosting, history=fit_history(known, growth[rows]))
         process = fit_process(known, growth[rows], 0, members.process.kernel)
         model.members = replace(members, boosting=boosting, process=process)

@@ -1,6 +1,7 @@
 """Training as users call it, and the run that it leaves: shards in, a folder that forecasts on its own out."""
 
 import json
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -32,6 +33,7 @@ from cassubts.pipeline.task.protocol import Protocol
 
 LEVEL = 0.9
 METRICS, PREDICTIONS = "metrics.json", "predictions.parquet"
+_LIBRARIES = "numpy", "polars", "torch", "torch_geometric", "xgboost"
 _LOADING = Lock()
 
 
@@ -114,12 +116,21 @@ def train(
         **recipe(shards, asked),
         "protocol": shards.protocol.to_json(),
         "gives_ranges": kind.gives_ranges,
+        "libraries": {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules},
         "needs": list(fitted.needs),
         "most_observed": shards.cascades["observed"][shards.rows("train")].max(),
     }
     files = {METRICS: json.dumps(metrics, indent=1).encode(), PREDICTIONS: table_bytes(predictions)}
     folder = _new_folder(model) if asked.out is None else Path(asked.out)
+    flaw = "interrupted" if fitting.interrupted else "diverged" if _diverged(metrics) else None
+    if spared := flaw and _holds_finished_run(folder):
+        folder = folder.with_name(f"{folder.name}.{flaw}")
     write_run(folder, record, files | to_files(fitted.fitted))
+    if spared and flaw == "diverged":
+        raise InputError(
+            f"This training is far worse than predicting the mean, so the run in {asked.out} stays, and the new one is "
+            f"in {folder}. Check its settings, such as learning_rate."
+        )
     return Run(folder, asked.device)
 
 
@@ -164,6 +175,21 @@ def _in_counts(model: Model, view: View, level: float, at: Sequence[int]) -> pl.
             for name, column in zip(("predicted", "low", "high"), counts[:, horizons.index(horizon)].T, strict=False)
         }
     )
+
+
+def _diverged(metrics: dict[str, Any]) -> bool:
+    """Whether a model does far worse than the training mean on the very cascades that it was given."""
+    given = metrics["train"], metrics["val"]
+    excess = sum(each["cascades"] * (each["msle"] - 1.5 * each["training_mean"]["msle"] - 0.05) for each in given)
+    return not excess <= 0  # NaN counts too
+
+
+def _holds_finished_run(folder: Path) -> bool:
+    try:
+        metrics = Run(folder).metrics
+    except InputError:
+        return False
+    return not (metrics["interrupted"] or _diverged(metrics))
 
 
 def _new_folder(model: str) -> Path:

@@ -6,7 +6,10 @@ from typing import Self
 import numpy as np
 import xgboost
 
+from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import Array
+
+_SCALAR_LEAVES = b"size_leaf_vectorSL\0\0\0\0\0\0\0\x011}"
 
 
 @dataclass(frozen=True)
@@ -66,10 +69,16 @@ class Trees:
     def predict(self, x: Array) -> Array:
         return self.booster.inplace_predict(x) if len(x) else np.empty(0, np.float32)
 
-    def to_bytes(self) -> bytes:
-        """Return the trees in XGBoost's own UBJSON format."""
-        return bytes(self.booster.save_raw("ubj"))
+    def to_array(self) -> Array:
+        """Return the bytes of XGBoost's own UBJSON format."""
+        return np.frombuffer(self.booster.save_raw("ubj"), np.uint8)
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> Self:
-        return cls(xgboost.Booster(model_file=bytearray(content)))
+    def from_array(cls, stored: Array) -> Self:
+        """XGBoost silently misreads the trees of a later release, and crashes on vector leaves from before 3.2."""
+        content, installed = bytearray(stored), tuple(map(int, xgboost.__version__.split(".")[:2]))
+        saved = content[-6], content[-4]  # the format ends with its release: major, minor and patch
+        if saved > installed or (saved < (3, 2) and _SCALAR_LEAVES not in content):
+            remedy = "upgrade xgboost" if saved > installed else "run cascade-train again"
+            raise InputError(f"xgboost {xgboost.__version__} cannot read trees of {saved[0]}.{saved[1]}: {remedy}.")
+        return cls(xgboost.Booster(model_file=content))

@@ -10,7 +10,7 @@ from cassubts.model.cassubts.network import Network
 from cassubts.model.cassubts.settings import CasSubTSSettings
 from cassubts.model.neural import Neural
 from cassubts.model.neural.batch import Encoded, OnDevice
-from cassubts.model.ridge import fit_line
+from cassubts.model.ridge import fit_ridge
 from cassubts.pipeline.ragged import Array, Graphs
 
 
@@ -27,7 +27,7 @@ class CasSubTS(Neural):
         return {**tables, "snapshots": snapshots, "summary": summary(graphs, cascades, self.protocol)}
 
     def calibrate(self, data: OnDevice, train: Array, wanted: Array) -> None:
-        self.fitted["line"] = fit_line(data.values("summary", train), wanted)
+        self.fitted["line"] = fit_ridge(data.values("summary", train), wanted)
 
     def build(self, outputs: int) -> nn.Module:
         return Network(self.settings, self._cumulative, self.fitted["line"])

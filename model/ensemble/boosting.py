@@ -7,7 +7,7 @@ import numpy as np
 
 from cassubts.model.ensemble.history import History, fit_history, recall, recall_out_of_fold
 from cassubts.model.ensemble.inputs import Inputs
-from cassubts.model.ridge import fit_line, on_line
+from cassubts.model.ridge import apply_ridge, fit_ridge
 from cassubts.model.trees import Trees, TreeSettings
 from cassubts.pipeline.ragged import Array
 
@@ -26,7 +26,7 @@ class Boosting:
         cascades, views, _ = inputs.views.shape
         recalled = recall_out_of_fold(inputs, curve[:, -1], seed)
         x, y = _rows(inputs, recalled), np.repeat(curve, views, 0)
-        line = fit_line(x, y, ridge=100 * views)
+        line = fit_ridge(x, y, ridge=100 * views)
         effort = np.sqrt(cascades)
         settings = TreeSettings(
             rounds=int(min(10 * effort, 500)),
@@ -36,20 +36,20 @@ class Boosting:
             l2=1,
             bins=32,
         )
-        trees = Trees.fit(x, y - _HEAD_START * on_line(line, x), settings=settings, seed=seed)
+        trees = Trees.fit(x, y - _HEAD_START * apply_ridge(line, x), settings=settings, seed=seed)
         return cls(fit_history(inputs, curve[:, -1]), line, trees)
 
     def predict(self, inputs: Inputs) -> Array:
         """Return [cascades, marks]."""
         x = _rows(inputs, recall(self.history, inputs), views=1)
-        return _HEAD_START * on_line(self.line, x) + self.trees.predict(x).reshape(len(x), -1)
+        return _HEAD_START * apply_ridge(self.line, x) + self.trees.predict(x).reshape(len(x), -1)
 
     def state(self) -> dict[str, Any]:
-        return {**vars(self), "trees": np.frombuffer(self.trees.to_bytes(), np.uint8)}
+        return {**vars(self), "trees": self.trees.to_array()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**{**state, "trees": Trees.from_bytes(state["trees"].tobytes())})
+        return cls(**{**state, "trees": Trees.from_array(state["trees"])})
 
 
 def _rows(inputs: Inputs, recalled: Array, views: int | None = None) -> Array:

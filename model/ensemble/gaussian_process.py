@@ -18,7 +18,7 @@ _ANCHORS = 512
 _MOST_FOR_KERNEL = 2000
 
 
-class Process(NamedTuple):
+class GaussianProcess(NamedTuple):
     kernel: Kernel
     anchors: Array
     """[anchors, features], already scaled."""
@@ -32,11 +32,11 @@ class Process(NamedTuple):
         """Return [cascades, 2]: the forecast from the features, and what the users add to it."""
         x = inputs.x.astype(np.float64)
         basis = np.hstack([matern(x * self.kernel.scales, self.anchors)[0], x])
-        added = sum((inputs.attendance[role] @ effect for role, effect in self.effects.items()), np.zeros(len(x)))
+        added = sum((inputs.incidence[role] @ effect for role, effect in self.effects.items()), np.zeros(len(x)))
         return np.column_stack([self.mean + basis @ self.weights, added])
 
 
-def fit_process(inputs: Inputs, growth: Array, seed: int, kernel: Kernel | None = None) -> Process:
+def fit_process(inputs: Inputs, growth: Array, seed: int, kernel: Kernel | None = None) -> GaussianProcess:
     """Choose a kernel, unless one is given, and return the posterior mean."""
     mean, spread = growth.mean(), growth.std() + 1e-6
     y, sample = (growth - mean) / spread, np.random.default_rng(seed).permutation(len(inputs))[:_MOST_FOR_KERNEL]
@@ -50,7 +50,7 @@ def fit_process(inputs: Inputs, growth: Array, seed: int, kernel: Kernel | None 
     slope = np.sqrt(linear / scaled.shape[1])
     pieces = np.array_split(scaled, 1 + len(scaled) // 4096)
     basis = np.hstack([np.concatenate([matern(piece, anchors)[0] @ whiten for piece in pieces]), slope * inputs.x])
-    roles, noise = list(zip(by_role, inputs.attendance.values(), strict=True)), kernel.noise_of(inputs)
+    roles, noise = list(zip(by_role, inputs.incidence.values(), strict=True)), kernel.noise_of(inputs)
 
     def covariance_times(v: Array) -> Array:
         return basis @ (v @ basis) + sum(variance * (each @ (each.T @ v)) for variance, each in roles) + noise * v
@@ -59,4 +59,4 @@ def fit_process(inputs: Inputs, growth: Array, seed: int, kernel: Kernel | None 
     of_anchors, of_features = np.split(dual @ basis, [len(anchors)])
     effects = [(variance * (each.T @ dual)).astype(np.float32) for variance, each in roles]
     weights = np.append(whiten @ of_anchors, slope * of_features)
-    return Process(kernel, anchors, weights, dict(zip(inputs.attendance, effects, strict=True)), mean)
+    return GaussianProcess(kernel, anchors, weights, dict(zip(inputs.incidence, effects, strict=True)), mean)

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from cassubts.model.ensemble.folds import folds
 from cassubts.model.ensemble.inputs import Inputs
-from cassubts.model.ridge import fit_line, on_line
+from cassubts.model.ridge import apply_ridge, fit_ridge, folds
 from cassubts.pipeline.ragged import Array
 
 History = dict[str, Array]
@@ -17,9 +16,9 @@ _FOLDS = 10
 
 
 def fit_history(inputs: Inputs, growth: Array) -> History:
-    surprise = growth - on_line(fit_line(inputs.x, growth, ridge=30), inputs.x)
+    surprise = growth - apply_ridge(fit_ridge(inputs.x, growth, ridge=30), inputs.x)
     outcomes = np.column_stack([np.ones(len(inputs)), surprise, growth - growth.mean(), inputs.activity[:, 0]])
-    present = {role: matrix.sign() for role, matrix in inputs.attendance.items() if role in _ROLES}
+    present = {role: matrix.sign() for role, matrix in inputs.incidence.items() if role in _ROLES}
     return {role: (matrix.T @ outcomes).astype(np.float32) for role, matrix in present.items()}
 
 
@@ -27,7 +26,7 @@ def recall(history: History, inputs: Inputs) -> Array:
     """Return [cascades, 5 a role]: how well known its users are, in two ways, and their three shrunk means."""
     columns = [np.empty((len(inputs), 0))]
     for role, records in history.items():
-        matrix = inputs.attendance[role]
+        matrix = inputs.incidence[role]
         owner = np.repeat(np.arange(len(inputs)), np.diff(matrix.indptr))
         count, *sums = records[matrix.indices].T
         shrunk = [each / (count + _SHRINKAGE) for each in (count, *sums)]

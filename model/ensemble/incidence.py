@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from cassubts.pipeline.ragged import Array, Graphs
 from cassubts.pipeline.task.protocol import Protocol
 
-Attendance = dict[str, csr_array]
+Incidence = dict[str, csr_array]
 """For each role, [cascades, known ids]. A row has length 1 before its unknown ids are left out."""
 
 Vocabulary = dict[str, pl.DataFrame]
@@ -58,7 +58,7 @@ def vocabulary_of(parts: Iterable[dict[str, Mentions]]) -> Vocabulary:
     return {group: pl.concat(ids).unique().sort().to_frame("id") for group, ids in found.items()}
 
 
-def attendance_of(found: dict[str, Mentions], vocabulary: Vocabulary, cascades: int) -> Attendance:
+def incidence_of(found: dict[str, Mentions], vocabulary: Vocabulary, cascades: int) -> Incidence:
     matrices = {}
     for group, (owner, ids, weights) in found.items():
         known = vocabulary[group]["id"]

@@ -1,4 +1,4 @@
-"""What the trees and the process read of a cascade: the shared features, standardised, and its attendance."""
+"""What the trees and the process read of a cascade: the shared features, standardised, and its incidence."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 from scipy.sparse import vstack
 
-from cassubts.model.ensemble.incidence import Attendance, Vocabulary, attendance_of, mentions, vocabulary_of
+from cassubts.model.ensemble.incidence import Incidence, Vocabulary, incidence_of, mentions, vocabulary_of
 from cassubts.model.features import Features, graph_features
+from cassubts.model.ridge import fit_scale
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards.view import View
 
@@ -25,7 +26,7 @@ class Inputs:
     """[cascades, 2]: the features for its size and for its recent size."""
     beyond: Array
     """[cascades, 2]: by how many doublings those two lie outside their training range, to which all are held."""
-    attendance: Attendance
+    incidence: Incidence
 
     def __len__(self) -> int:
         return len(self.views)
@@ -35,8 +36,8 @@ class Inputs:
         return self.views[:, 0]
 
     def take(self, cascades: Array) -> "Inputs":
-        attendance = {role: matrix[cascades] for role, matrix in self.attendance.items()}
-        return Inputs(self.views[cascades], self.activity[cascades], self.beyond[cascades], attendance)
+        incidence = {role: matrix[cascades] for role, matrix in self.incidence.items()}
+        return Inputs(self.views[cascades], self.activity[cascades], self.beyond[cascades], incidence)
 
 
 @dataclass(frozen=True)
@@ -56,18 +57,15 @@ class Reader:
         chunks = view.chunks(users=True) if history else ()
         vocabulary = vocabulary_of(mentions(graphs, posted[places], view.protocol) for places, graphs in chunks)
         reader = cls(Features.fit(view), vocabulary, int(posted.min()))
-        views, activity, attendance = reader._unscaled(view, cuts)
+        views, activity, incidence = reader._unscaled(view, cuts)
         x = views[:, 0]
-        spread = x.std(0, np.float64)
-        inverse = (spread > 1e-6) / np.maximum(spread, 1e-6)
-        bounds = x.min(0), x.max(0)
-        reader = replace(reader, scaler=np.array([x.mean(0, np.float64), inverse, *bounds], np.float32))
-        return reader, reader._scaled(views, activity, attendance)
+        reader = replace(reader, scaler=np.array([*fit_scale(x, 1e-6).values(), x.min(0), x.max(0)], np.float32))
+        return reader, reader._scaled(views, activity, incidence)
 
     def read(self, view: View) -> Inputs:
         return self._scaled(*self._unscaled(view, ()))
 
-    def _unscaled(self, view: View, cuts: Sequence[int]) -> tuple[Array, list[int], Attendance]:
+    def _unscaled(self, view: View, cuts: Sequence[int]) -> tuple[Array, list[int], Incidence]:
         protocol, posted = view.protocol, view.queries["posted"].to_numpy()
         side = self.features.side_table(view.queries).values
         side = np.column_stack([side, (posted - self.first_post).astype(np.float32)])
@@ -77,19 +75,19 @@ class Reader:
             tables = [graph_features(graphs, window) for window in (protocol.window, *cuts)]
             views.append(np.stack([np.hstack([table.values, side[chosen]]) for table in tables], 1))
             found = mentions(graphs, posted[chosen], protocol) if self.vocabulary else {}
-            parts.append(attendance_of(found, self.vocabulary, len(chosen)))
+            parts.append(incidence_of(found, self.vocabulary, len(chosen)))
         order = np.argsort(np.concatenate(places))
-        attendance = {role: vstack([part[role] for part in parts], "csr")[order] for role in parts[0]}
-        return np.concatenate(views)[order], [tables[0].names.index(name) for name in _ACTIVITY], attendance
+        incidence = {role: vstack([part[role] for part in parts], "csr")[order] for role in parts[0]}
+        return np.concatenate(views)[order], [tables[0].names.index(name) for name in _ACTIVITY], incidence
 
-    def _scaled(self, views: Array, activity: list[int], attendance: Attendance) -> Inputs:
+    def _scaled(self, views: Array, activity: list[int], incidence: Incidence) -> Inputs:
         assert self.scaler is not None
         mean, inverse, least, most = self.scaler
         held = np.clip(views[:, 0], least, most)
         beyond = views[:, 0, activity] - held[:, activity]
         views[:, 0] = held
         views = _SOFTENED_FROM * np.arcsinh((views - mean) * (inverse / _SOFTENED_FROM))
-        return Inputs(views, views[:, 0, activity], beyond, attendance)
+        return Inputs(views, views[:, 0, activity], beyond, incidence)
 
     def state(self) -> dict[str, Any]:
         return {**vars(self), "features": self.features.to_json()}

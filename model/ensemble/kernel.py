@@ -43,18 +43,18 @@ def matern(a: Array, b: Array) -> tuple[Array, Array]:
 def fit_kernel(inputs: Inputs, y: Array) -> Kernel:
     """Take time cubic in the number of cascades. Priors keep the many scales close to each other."""
     x, features = inputs.x, inputs.x.shape[1]
-    grams = [x @ x.T / features, *((each @ each.T).astype(np.float32).toarray() for each in inputs.attendance.values())]
+    grams = [x @ x.T / features, *((each @ each.T).astype(np.float32).toarray() for each in inputs.incidence.values())]
     activity = np.column_stack([inputs.activity, np.ones(len(x))])
     start = np.r_[np.full(features, np.log(0.35 / np.sqrt(features))), 0, np.full(len(grams), -3), 0, 0, -1]
     firmness = np.where(np.arange(len(start)) < features, 10, 0.15)
 
-    def unpacked(logs: Array) -> Kernel:
+    def kernel_of(logs: Array) -> Kernel:
         scales, variances, noise = np.split(logs, [features, features + 1 + len(grams)])
         return Kernel(np.exp(scales).astype(np.float32), np.exp(variances).astype(np.float32), noise)
 
     def cost(steps: Array) -> tuple[float, Array]:
         """The negative log posterior and its gradient. `steps` counts in prior standard deviations."""
-        kernel = unpacked(start + steps / np.sqrt(firmness))
+        kernel = kernel_of(start + steps / np.sqrt(firmness))
         scaled, noise = x * kernel.scales, kernel.noise_of(inputs)
         smooth, decay = matern(scaled, scaled)
         parts = [smooth, *grams]
@@ -74,7 +74,7 @@ def fit_kernel(inputs: Inputs, y: Array) -> Kernel:
 
     bounds = [(-reach, reach) for reach in _REACH * np.sqrt(np.minimum(firmness, 1))]
     best = minimize(cost, np.zeros(len(start)), jac=True, bounds=bounds, options={"maxfun": _STEPS})
-    return unpacked(start + best.x / np.sqrt(firmness))
+    return kernel_of(start + best.x / np.sqrt(firmness))
 
 
 def _invert(covariance: Array) -> tuple[Array, float]:

@@ -1,16 +1,17 @@
-"""The forecasters that are blended, fitted on the same cascades."""
+"""The forecasters that are blended, fitted on the same cascades. torch is imported only by a run that uses it."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
 from cassubts.model.ensemble.boosting import Boosting
-from cassubts.model.ensemble.gaussian_process import Process
+from cassubts.model.ensemble.gaussian_process import GaussianProcess
 from cassubts.model.ensemble.inputs import Inputs
 from cassubts.model.ensemble.kernel import Kernel
-from cassubts.model.ensemble.network import new_network
-from cassubts.model.interface import Model
+from cassubts.model.interface import Fitting, Model
+from cassubts.model.registry import model_class
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards.view import View
 
@@ -20,11 +21,34 @@ if TYPE_CHECKING:
 Votes = dict[str, Array]
 """Forecasts by name, each [cascades, marks], or [cascades, 1] for the horizon alone."""
 
+_PATIENCE = 6
+_MOST_PASSES = 300_000  # cascades times epochs
+
+
+def new_network(ensemble: Model) -> "Neural":
+    kind = model_class("cassubts")
+    return cast("Neural", kind(kind.defaults.parse({"patience": _PATIENCE}), ensemble.protocol, ensemble.device))
+
+
+class Networks:
+    """Trains CasSubTS on any part of the training cascades, which are encoded once. `val` chooses the epoch."""
+
+    def __init__(self, ensemble: Model, view: View, val: Array, curve: Array) -> None:
+        self._ensemble, self._val, self._curve = ensemble, val, curve
+        self._data = new_network(ensemble).on_device(view)
+
+    def fit(self, rows: Array, fitting: Fitting) -> "Neural":
+        network = new_network(self._ensemble)
+        epochs = min(self._ensemble.settings.epochs, math.ceil(_MOST_PASSES / len(rows)))
+        network.settings = replace(network.settings, epochs=epochs)
+        network.fit_encoded(self._data, self._curve, rows, self._val, fitting)
+        return network
+
 
 @dataclass(frozen=True)
 class Members:
     boosting: Boosting
-    process: Process | None
+    process: GaussianProcess | None
     network: "Neural | None"
 
     def vote(self, inputs: Inputs, view: View) -> Votes:
@@ -48,7 +72,7 @@ class Members:
     def from_state(cls, state: dict[str, Any], ensemble: Model) -> Self:
         process = network = None
         if state["process"]:
-            process = Process(**{**state["process"], "kernel": Kernel(*state["process"]["kernel"])})
+            process = GaussianProcess(**{**state["process"], "kernel": Kernel(*state["process"]["kernel"])})
         if state["network"]:
             network = new_network(ensemble).restore(state["network"])
         return cls(Boosting.from_state(state["boosting"]), process, network)

@@ -1,21 +1,22 @@
 """The ensemble: judge the members out of fold, weigh them, fit them on all of `train`, and size the ranges."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
 
+import msgspec
 import numpy as np
 
 from cassubts.model.ensemble.blend import Blend, fit_blend
 from cassubts.model.ensemble.boosting import Boosting
 from cassubts.model.ensemble.curve import MARKS, between_marks, marks_of, rising
-from cassubts.model.ensemble.folds import folds
 from cassubts.model.ensemble.gaussian_process import fit_process
 from cassubts.model.ensemble.inputs import Inputs, Reader
-from cassubts.model.ensemble.members import Members, Votes
-from cassubts.model.ensemble.network import Networks
+from cassubts.model.ensemble.members import Members, Networks, Votes
 from cassubts.model.ensemble.ranges import Ranges, fit_ranges
-from cassubts.model.ensemble.settings import EnsembleSettings
 from cassubts.model.interface import Fitting, Forecast, Model
+from cassubts.model.ridge import folds
+from cassubts.model.settings import Count, Settings
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards.view import Labels, View
 from cassubts.pipeline.stages.runner import Progress
@@ -27,6 +28,24 @@ _CUTS = (0.85, 0.7, 0.5)  # shares of the window
 _MOST_FOR_CUTS = 10_000  # training cascades
 _LEAST_NETWORK_WEIGHT = 0.05  # below this, CasSubTS is not worth the time that it adds to a forecast
 _AT_ONCE = 16_384
+
+
+@dataclass(frozen=True)
+class EnsembleSettings(Settings):
+    """Each switch turns off one part, to show what it gains."""
+
+    history: bool = True
+    """Learn from who took part."""
+    curve: bool = True
+    """Learn the growth up to several moments, and not just up to the horizon."""
+    cuts: bool = True
+    """Show the trees each training cascade at earlier moments too."""
+    process: bool = True
+    network: bool = True
+    epochs: Count = 60
+    """The most that CasSubTS runs."""
+    most_cascades: Annotated[int, msgspec.Meta(ge=10, le=10**9)] = 100_000
+    """Of a larger training split, the latest are used."""
 
 
 class Ensemble(Model):

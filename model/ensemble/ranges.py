@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cassubts.model.ensemble.folds import folds
 from cassubts.model.ensemble.inputs import Inputs
-from cassubts.model.ridge import fit_line, on_line
+from cassubts.model.ridge import apply_ridge, fit_ridge, folds
 from cassubts.pipeline.ragged import Array
 
 _PENALTY = 2000
@@ -25,7 +24,7 @@ class Ranges(NamedTuple):
     def widths(self, predicted: Array, inputs: Inputs) -> Array:
         """Return how hard each cascade looks at each mark."""
         unseen = 1 + _UNSEEN * np.abs(inputs.beyond).max(1, keepdims=True)
-        return unseen * _difficulty(self.line, _clues(predicted, inputs.x))
+        return unseen * _difficulty(self.line, _with_forecast(predicted, inputs.x))
 
     def offset(self, level: float) -> Array:
         """Return a quantile's distance from the forecast at each mark, in widths. The tail beyond it errs small."""
@@ -37,16 +36,16 @@ class Ranges(NamedTuple):
 
 def fit_ranges(predicted: Array, x: Array, curve: Array, seed: int) -> Ranges:
     """`predicted` comes from fits that never saw these cascades, and so does the difficulty in their scores."""
-    errors, clues = curve - predicted, _clues(predicted, x)
+    errors, features = curve - predicted, _with_forecast(predicted, x)
     sizes = (np.abs(errors) + 1e-9) / (np.abs(errors).mean(0) + 1e-9)
     for kept, held in folds(np.random.default_rng(seed).permutation(len(x)), 10):
-        errors[held] /= _difficulty(fit_line(clues[kept], sizes[kept], _PENALTY), clues[held])
-    return Ranges(fit_line(clues, sizes, _PENALTY), np.sort(errors, 0))
+        errors[held] /= _difficulty(fit_ridge(features[kept], sizes[kept], _PENALTY), features[held])
+    return Ranges(fit_ridge(features, sizes, _PENALTY), np.sort(errors, 0))
 
 
-def _clues(predicted: Array, x: Array) -> Array:
+def _with_forecast(predicted: Array, x: Array) -> Array:
     return np.column_stack([x, predicted[:, -1]])
 
 
-def _difficulty(line: dict[str, Array], clues: Array) -> Array:
-    return np.maximum(on_line(line, clues), _EASIEST) ** _POWER
+def _difficulty(ridge: dict[str, Array], features: Array) -> Array:
+    return np.maximum(apply_ridge(ridge, features), _EASIEST) ** _POWER

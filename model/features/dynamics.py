@@ -1,37 +1,37 @@
-"""Early dynamics: how the entries are spread over the window. Times are shares of the window."""
+"""Early dynamics: how the events are spread over the window. Times are shares of the window."""
 
 import numpy as np
 
+from cassubts.model.features.matrix import Columns, log_count
 from cassubts.model.features.reduce import largest, mean, nth, total
-from cassubts.model.features.table import Columns, log_count
 from cassubts.pipeline.ragged import Ragged
 
 INTERVALS = 12
 
 
-def early_dynamics(nodes: Ragged, entries: Ragged, window: int) -> Columns:
+def early_dynamics(nodes: Ragged, events: Ragged, window: int) -> Columns:
     return {
-        "observed": log_count(entries.sizes),
-        **_series(entries, window),
-        **_pace(entries, window),
-        **_drivers(nodes, entries, window),
+        "observed": log_count(events.sizes),
+        **_series(events, window),
+        **_pace(events, window),
+        **_drivers(nodes, events, window),
     }
 
 
-def _series(entries: Ragged, window: int) -> Columns:
+def _series(events: Ragged, window: int) -> Columns:
     """The counts by interval, the latest first, and the four summaries of them in Cao, Liu and Xu (2021).
 
     A window of fewer ticks than `INTERVALS` has an interval a tick, and 0 in the other columns.
     """
     used = min(INTERVALS, window)
-    interval = entries["time"].astype(np.int64) * used // window
-    counts = np.bincount(entries.owner * used + interval, minlength=len(entries) * used).reshape(-1, used)
+    interval = events["time"].astype(np.int64) * used // window
+    counts = np.bincount(events.owner * used + interval, minlength=len(events) * used).reshape(-1, used)
     ticks = np.diff(-(-np.arange(used + 1) * window // used))
     series = counts * (window / used / ticks)
     level = series.mean(axis=1)
     relative = series / np.maximum(level, 1e-9)[:, None]
     position = (np.arange(used) + 0.5) / used - 0.5
-    latest_first = np.zeros((INTERVALS, len(entries)))
+    latest_first = np.zeros((INTERVALS, len(events)))
     latest_first[:used] = log_count(series.T[::-1])
     return {
         **{f"interval_{back + 1}": column for back, column in enumerate(latest_first)},
@@ -43,31 +43,31 @@ def _series(entries: Ragged, window: int) -> Columns:
     }
 
 
-def _pace(entries: Ragged, window: int) -> Columns:
-    """How much of the cascade is recent, and how long its first and last few entries took."""
-    time, size = entries["time"] / window, np.maximum(entries.sizes, 1)
-    columns = {"mean_time": mean(entries, time)}
-    columns["time_spread"] = np.sqrt(mean(entries, (time - columns["mean_time"][entries.owner]) ** 2))
+def _pace(events: Ragged, window: int) -> Columns:
+    """How much of the cascade is recent, and how long its first and last few events took."""
+    time, size = events["time"] / window, np.maximum(events.sizes, 1)
+    columns = {"mean_time": mean(events, time)}
+    columns["time_spread"] = np.sqrt(mean(events, (time - columns["mean_time"][events.owner]) ** 2))
     for percent in (10, 25, 50, 66, 75, 90, 95):
-        recent = total(entries, time >= percent / 100)
+        recent = total(events, time >= percent / 100)
         columns[f"after_{percent}"] = log_count(recent)
         columns[f"share_after_{percent}"] = recent / size
     for percent in (10, 25, 50, 75, 90):
-        columns[f"time_to_{percent}"] = nth(entries, time, percent * (size - 1) // 100)
+        columns[f"time_to_{percent}"] = nth(events, time, percent * (size - 1) // 100)
     for halvings in (2, 6, 18):
-        columns[f"faded_{halvings}"] = log_count(total(entries, np.exp2(halvings * (time - 1))))
+        columns[f"faded_{halvings}"] = log_count(total(events, np.exp2(halvings * (time - 1))))
     for count in (1, 3, 9):
-        columns[f"first_{count}_took"] = np.log2(nth(entries, time, count) + 1e-3)
-        columns[f"last_{count}_took"] = np.log2(1 - nth(entries, time, size - count) + 1e-3)
-    columns["slowing"] = log_count(entries.sizes - total(entries, time >= 0.5)) - columns["after_50"]
+        columns[f"first_{count}_took"] = np.log2(nth(events, time, count) + 1e-3)
+        columns[f"last_{count}_took"] = np.log2(1 - nth(events, time, size - count) + 1e-3)
+    columns["slowing"] = log_count(events.sizes - total(events, time >= 0.5)) - columns["after_50"]
     columns["slowing_late"] = columns["after_50"] - columns["after_75"]
     return columns
 
 
-def _drivers(nodes: Ragged, entries: Ragged, window: int) -> Columns:
-    """Whom the recent entries came from: a reposter who has just joined promises more than a fading post."""
-    source = entries["source"] + nodes.offsets[entries.owner]
-    weight = np.exp2(4 * (entries["time"] / window - 1)) * (entries["source"] != entries["target"])
+def _drivers(nodes: Ragged, events: Ragged, window: int) -> Columns:
+    """Whom the recent events came from: a reposter who has just joined promises more than a fading post."""
+    source = events["source"] + nodes.offsets[events.owner]
+    weight = np.exp2(4 * (events["time"] / window - 1)) * (events["source"] != events["target"])
     drawn = np.bincount(source, weight, len(nodes.owner))
     by_poster, everyone = drawn[nodes.offsets[:-1]], total(nodes, drawn)
     drawn[nodes.offsets[:-1]] = 0
@@ -79,5 +79,5 @@ def _drivers(nodes: Ragged, entries: Ragged, window: int) -> Columns:
         "recent_poster_share": by_poster / np.maximum(everyone, 1e-9),
         "recent_sources_joined": total(nodes, drawn * joined) / np.maximum(everyone, 1e-9),
         "top_reposter_joined": largest(nodes, joined * ((drawn > 0) & (drawn == by_top[nodes.owner]))),
-        "delay": mean(entries, entries["time"] / window - joined[source]),
+        "delay": mean(events, events["time"] / window - joined[source]),
     }

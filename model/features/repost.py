@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from cassubts.model.features.matrix import Columns, log_count
 from cassubts.model.features.reduce import largest, mean, nth, total
-from cassubts.model.features.table import Columns, log_count
 from cassubts.pipeline.ragged import Array, Ragged
 from cassubts.pipeline.stages.centrality import centrality
 
@@ -31,13 +31,13 @@ def _influence(nodes: Ragged, measures: Columns) -> Columns:
 
 
 def _size(nodes: Ragged, events: Ragged) -> Columns:
-    entries = np.maximum(total(events, events["counted"]), 1)
+    counted = np.maximum(total(events, events["counted"]), 1)
     edges, links = total(events, events["first"]), total(events, ~events["counted"])
     return {
         "nodes": log_count(nodes.sizes),
         "edges": log_count(edges),
         "links": log_count(links),
-        "nodes_per_entry": nodes.sizes / entries,
+        "nodes_per_entry": nodes.sizes / counted,
         "edges_per_node": log_count(edges / nodes.sizes),
         "self_reposts": log_count(total(events, events["source"] == events["target"])),
     }

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from cassubts.model.features.table import Columns, grouped, log_count
+from cassubts.model.features.matrix import Columns, grouped, log_count
 from cassubts.model.features.topics import HASHTAG, LINK, MENTION, Topics
 from cassubts.pipeline.ragged import Array
 

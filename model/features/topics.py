@@ -5,7 +5,7 @@ scikit-learn and jieba take seconds to load, so they are imported only once ther
 
 import re
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from importlib.util import find_spec
 from typing import Any, Self
 
@@ -25,6 +25,7 @@ SAMPLE = 10_000
 LONGEST = 2000
 """Characters of a text that are read for its topics."""
 
+_MOST_STEPS = 100
 _HAN = "\u3400-\u9fff"
 _RUNS = re.compile(rf"([{_HAN}]+)|([^\W\d_{_HAN}]{{2,}})")
 
@@ -40,7 +41,7 @@ def _segmenter() -> Any:
     import jieba
 
     segmenter = jieba.Tokenizer()
-    # Left to itself, jieba logs to the terminal and trusts a cache file in the shared temporary folder.
+    # jieba's own `initialize` logs to the terminal, and trusts and writes a cache in the shared temporary folder.
     segmenter.FREQ, segmenter.total = segmenter.gen_pfdict(segmenter.get_dict_file())
     segmenter.initialized = True
     return segmenter
@@ -72,22 +73,23 @@ class Topics:
         return cls(tfidf.get_feature_names_out().tolist(), tfidf.idf_.tolist(), model.exp_dirichlet_component_.tolist())
 
     def shares(self, texts: pl.Series) -> Array:
-        """Return each text's mixture of topics, [texts, topics]."""
-        tfidf, model = self._models
-        return model.transform(tfidf.transform(texts)) if len(texts) else np.empty((0, len(self.weights)))
-
-    @cached_property
-    def _models(self) -> tuple[Any, Any]:
+        """Return each text's mixture of topics, [texts, topics], by the E-step of Hoffman, Blei and Bach (2010)."""
         _require_extra()
-        from sklearn.decomposition import LatentDirichletAllocation
+        from scipy.special import digamma
         from sklearn.feature_extraction.text import TfidfVectorizer
 
+        weights, mixture = np.array(self.weights).T, np.ones((len(texts), len(self.weights)))
         tfidf = TfidfVectorizer(analyzer=words, vocabulary=self.vocabulary)
         tfidf.idf_ = np.array(self.idf)
-        model = LatentDirichletAllocation(len(self.weights))
-        model.components_ = model.exp_dirichlet_component_ = np.array(self.weights)
-        model.doc_topic_prior_ = 1 / len(self.weights)
-        return tfidf, model
+        matrix, moving = tfidf.transform([*texts, ""]), np.arange(len(texts))  # it refuses an empty list
+        for _ in range(_MOST_STEPS):
+            last, terms = mixture[moving], matrix[moving]
+            expected = np.exp(digamma(last) - digamma(last.sum(1, keepdims=True)))
+            terms.data /= (expected.repeat(np.diff(terms.indptr), 0) * weights[terms.indices]).sum(1) + 1e-16
+            mixture[moving] = expected * (terms @ weights) + 1 / len(self.weights)
+            if not len(moving := moving[np.abs(mixture[moving] - last).mean(1) >= 1e-3]):
+                break
+        return mixture / mixture.sum(1, keepdims=True)
 
 
 def _require_extra() -> None:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -10,12 +11,24 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 
+from cassubts.model.devices import gpu_works
 from cassubts.model.interface import Fitting, Forecast, Model
 from cassubts.model.neural.batch import Batch, Encoded, OnDevice
 from cassubts.model.neural.trainer import apply_network, fit_network
 from cassubts.model.settings import TrainerSettings
+from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import Array, Graphs
 from cassubts.pipeline.shards.view import Labels, View
+
+
+@contextmanager
+def _within_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise InputError(
+            "The GPU ran out of memory: give --device cpu, or train with a smaller --batch-size."
+        ) from None
 
 
 class Neural(Model):
@@ -47,6 +60,7 @@ class Neural(Model):
         self.survey(view, labels.train)
         self.fit_encoded(self.on_device(view), self.log(labels.growth)[:, None], labels.train, labels.val, fitting)
 
+    @_within_memory()
     def predict(self, view: View, horizons: Sequence[int]) -> Forecast:
         mean = np.empty((len(view), 1))
         for places, encoded in self._encoded(view):
@@ -54,6 +68,7 @@ class Neural(Model):
             mean[places] = outputs[:, -1:] + self.fitted["centre"][-1]
         return Forecast(mean)
 
+    @_within_memory()
     def restore(self, fitted: dict[str, Any]) -> Self:
         self.fitted = fitted
         with torch.random.fork_rng(devices=[]):
@@ -62,9 +77,11 @@ class Neural(Model):
         self.network = network.to(self.torch_device)
         return self
 
+    @_within_memory()
     def on_device(self, view: View) -> OnDevice:
         return OnDevice(self._encoded(view), self.torch_device)
 
+    @_within_memory()
     def fit_encoded(self, data: OnDevice, wanted: Array, train: Array, val: Array, fitting: Fitting) -> None:
         """Train on any of the queries. `wanted` is [all queries, outputs], with the growth to the horizon last."""
         self.fitted["centre"] = centre = wanted[train].mean(0)
@@ -77,8 +94,9 @@ class Neural(Model):
 
     @cached_property
     def torch_device(self) -> torch.device:
-        best = "cuda" if torch.cuda.is_available() else "cpu"
-        return torch.device(best if self.device == "auto" else self.device)
+        if self.device == "auto":
+            return torch.device("cuda" if gpu_works("cuda") else "cpu")
+        return torch.device(self.device)
 
     def _encoded(self, view: View) -> Iterator[tuple[Array, Encoded]]:
         for places, graphs in view.chunks(self.reads_users):

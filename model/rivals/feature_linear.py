@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cassubts.model.interface import Fitting, Forecast, Model
-from cassubts.model.ridge import fit_line, on_line
+from cassubts.model.ridge import apply_ridge, fit_ridge
 from cassubts.model.rivals.inputs import features_of
 from cassubts.model.settings import Positive, Settings
 from cassubts.pipeline.shards.view import Labels, View
@@ -32,9 +32,9 @@ class FeatureLinear(Model):
     def fit(self, view: View, labels: Labels, fitting: Fitting) -> None:
         x, y, train, val = features_of(view), self.log(labels.growth), labels.train, labels.val
         ridges = [self.settings.ridge] if self.settings.ridge else _RIDGES
-        lines = {ridge: fit_line(x[train], y[train], ridge) for ridge in ridges}
-        best = min(lines, key=lambda ridge: np.mean((on_line(lines[ridge], x[val]) - y[val]) ** 2))
+        lines = {ridge: fit_ridge(x[train], y[train], ridge) for ridge in ridges}
+        best = min(lines, key=lambda ridge: np.mean((apply_ridge(lines[ridge], x[val]) - y[val]) ** 2))
         self.fitted, self.facts = lines[best], {"ridge": best}
 
     def predict(self, view: View, horizons: Sequence[int]) -> Forecast:
-        return Forecast(on_line(self.fitted, features_of(view))[:, None])
+        return Forecast(apply_ridge(self.fitted, features_of(view))[:, None])

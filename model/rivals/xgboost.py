@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-import numpy as np
-
 from cassubts.model.interface import Fitting, Forecast, Model
 from cassubts.model.rivals.inputs import features_of
 from cassubts.model.settings import Count, Positive, Settings, Width
@@ -34,12 +32,12 @@ class XGBoost(Model):
         train, val = ((x[rows], y[rows]) for rows in (labels.train, labels.val))
         fitting.progress("Growing trees", 0.5)
         self.trees = Trees.fit(*train, val, TreeSettings(**asdict(self.settings)), fitting.seed)
-        self.fitted["trees"] = np.frombuffer(self.trees.to_bytes(), np.uint8)
+        self.fitted["trees"] = self.trees.to_array()
         self.facts["trees"] = len(self.trees)
 
     def predict(self, view: View, horizons: Sequence[int]) -> Forecast:
         return Forecast(self.trees.predict(features_of(view))[:, None])
 
     def restore(self, fitted: dict[str, Any]) -> Self:
-        self.trees = Trees.from_bytes(fitted["trees"].tobytes())
+        self.trees = Trees.from_array(fitted["trees"])
         return super().restore(fitted)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from cassubts.model.features import GROUPS, Features, Table
+from cassubts.model.features import Features
+from cassubts.model.features.matrix import GROUPS, FeatureMatrix
 from cassubts.model.features.reduce import largest
 from cassubts.model.study.trial import Experiment, Lab, too_small
 from cassubts.pipeline.ragged import Array
@@ -35,7 +36,7 @@ def feature_groups(lab: Lab) -> Experiment:
     if "content.length" in lab.features.names and not (has_text := lab.features["content.length"] > 0).all():
         # Which posts lack a text may say more than any text does, so the two are also scored apart.
         lab.run(experiment, WITH_TEXT, has_text, lab.features.only("content"))
-        lab.run(experiment, HAS_TEXT, inputs=Table.of({"content.has_text": has_text}, everyone))
+        lab.run(experiment, HAS_TEXT, inputs=FeatureMatrix.of({"content.has_text": has_text}, everyone))
     return experiment
 
 

@@ -8,7 +8,7 @@ from string import ascii_lowercase
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cassubts.model.features import GROUPS
+from cassubts.model.features.matrix import GROUPS
 from cassubts.model.report.figures import COLOURS, GREY, INK, WIDTH, picture
 from cassubts.model.report.page import Picture
 from cassubts.model.study import examples, panels

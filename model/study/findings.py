@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cassubts.model.features import GROUPS
+from cassubts.model.features.matrix import GROUPS
 from cassubts.model.report.intervals import estimate, resampled_means
 from cassubts.model.report.page import Finding
 from cassubts.model.study.examples import tallest_late_peak

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from cassubts.model.features import GROUPS
+from cassubts.model.features.matrix import GROUPS
 from cassubts.model.report.intervals import DRAWS, LEVEL, estimate
 from cassubts.model.report.page import Block, Cell, Facts, Finding, Grid, Note, Section, render
 from cassubts.model.study import figures

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cassubts.model.features import Table
+from cassubts.model.features.matrix import FeatureMatrix
 from cassubts.model.report.intervals import resampled_means
 from cassubts.model.study.hindsight import Hindsight
 from cassubts.model.study.options import PeakRule
@@ -65,7 +65,7 @@ class Lab:
     """What the experiments share. Inputs come from `features` alone."""
 
     shards: Shards
-    features: Table
+    features: FeatureMatrix
     hindsight: Hindsight
     horizons: list[int]
     rule: PeakRule
@@ -75,7 +75,9 @@ class Lab:
     def horizon(self, rung: int) -> str:
         return self.shards.protocol.duration(self.horizons[rung])
 
-    def run(self, experiment: Experiment, name: str, members: Array | None = None, inputs: Table | None = None) -> None:
+    def run(
+        self, experiment: Experiment, name: str, members: Array | None = None, inputs: FeatureMatrix | None = None
+    ) -> None:
         """Add a trial on the cascades in the mask `members`, split as the shards are, or say why there is none.
 
         A stratum with too few `test` cascades is scored on its `val` ones too, and its trees are not stopped early.
@@ -93,7 +95,7 @@ class Lab:
             self.say(f"{experiment.name}: {name}")
             (experiment.trials[name],) = self.trials(inputs or self.features, train, val, test)
 
-    def trials(self, inputs: Table, train: Array, val: Array, *tests: Array) -> list[Trial]:
+    def trials(self, inputs: FeatureMatrix, train: Array, val: Array, *tests: Array) -> list[Trial]:
         """Fit once for each horizon, and score on each of `tests`. With no inputs, assume average growth."""
         wanted = to_log(self.hindsight.growth, self.shards.protocol.target)
         average = wanted[:, train].mean(axis=1, keepdims=True)

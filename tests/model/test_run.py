@@ -1,12 +1,15 @@
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+import torch
 
 from benchmarks.simulate import simulate
+from cassubts.model.neural import Neural
 from cassubts.model.run import Run, train
 from cassubts.model.state import from_files, to_files
 from cassubts.pipeline.errors import InputError
@@ -22,6 +25,7 @@ def test_the_run_records_what_made_it(run, shard_folder):
     shards = Shards(shard_folder)
     assert (run.record["fingerprint"], run.protocol) == (shards.fingerprint, shards.protocol)
     assert run.record["settings"]["epochs"] == 1
+    assert run.record["libraries"]["torch"] == torch.__version__
     test = pl.read_parquet(run.path / "predictions.parquet").filter(split="test")
     assert test.columns == ["cascade_id", "split", "growth", "predicted"]
     msle = np.mean(np.log2((1 + test["predicted"].to_numpy()) / (1 + test["growth"].to_numpy())) ** 2)
@@ -130,3 +134,50 @@ def test_fitted_state_survives_at_any_depth():
     restored = from_files(to_files({"members": [{"weights": array, "users": table}], "mean": np.float32(0.5)}))
     np.testing.assert_array_equal(restored["members"][0]["weights"], array)
     assert restored["members"][0]["users"].equals(table) and restored["mean"] == 0.5
+
+
+def test_an_interrupted_training_never_replaces_a_finished_run(run, shard_folder, tmp_path):
+    def progress(what, share):
+        if what.startswith("Epoch 2"):
+            raise KeyboardInterrupt
+
+    out = shutil.copytree(run.path, tmp_path / "run")
+    cut_short = train(shard_folder, "feature-deep", out=out, progress=progress, keep_interrupted=True)
+    assert cut_short.path == tmp_path / "run.interrupted" and cut_short.metrics["interrupted"]
+    assert Run(out).record == run.record
+
+
+def test_a_diverged_training_never_replaces_a_finished_run(run, shard_folder, tmp_path):
+    out = shutil.copytree(run.path, tmp_path / "run")
+    with pytest.raises(InputError, match=r"far worse .*run\.diverged"):
+        train(shard_folder, "feature-deep", out=out, epochs=1, learning_rate=100)
+    assert Run(out).record == run.record and Run(tmp_path / "run.diverged").name == "feature-deep"
+
+
+def test_threads_share_a_run_and_change_no_global_state(run, shard_folder, monkeypatch):
+    view, fresh, random_state = Shards(shard_folder).view(np.arange(5)), Run(run.path), torch.get_rng_state()
+    monkeypatch.setattr(torch, "set_num_threads", None)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda _: (fresh.model, fresh.predict(view)), range(8)))
+    assert all(model is fresh.model and table.equals(run.predict(view)) for model, table in found)
+    assert torch.get_rng_state().equal(random_state)
+
+
+def test_a_gpu_that_cannot_run_this_torch_is_passed_over(run, shard_folder, monkeypatch):
+    def no_kernel(*size, device):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    assert Run(run.path).model.torch_device.type == "cpu"
+    with pytest.raises(InputError, match="cannot run the installed torch"):
+        Run(run.path, device="cuda")
+
+
+def test_running_out_of_gpu_memory_is_one_line(shard_folder, tmp_path, monkeypatch):
+    def loss(*arguments):
+        raise torch.OutOfMemoryError("CUDA out of memory.\nTried to allocate 2 GiB")
+
+    monkeypatch.setattr(Neural, "loss", loss)
+    with pytest.raises(InputError, match="ran out of memory: give --device cpu"):
+        train(shard_folder, "feature-deep", out=tmp_path)

@@ -4,6 +4,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.decomposition import LatentDirichletAllocation
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from benchmarks.simulate import simulate
 from cassubts.model.features import Features
@@ -90,3 +92,19 @@ def test_chinese_is_cut_into_words_and_other_scripts_are_not():
 
 def test_texts_with_no_word_in_common_have_no_topics():
     assert Topics.fit(pl.Series(["one", "another", None])) is None
+
+
+def test_topic_shares_are_those_of_scikit_learn():
+    rng, known = np.random.default_rng(0), " ".join(SUBJECTS).split()
+    texts = pl.Series([" ".join(rng.choice(known, size)) for size in rng.integers(1, 9, 40)])
+    matrix = TfidfVectorizer(analyzer=words).fit_transform(texts)
+    expected = LatentDirichletAllocation(10, random_state=0).fit(matrix).transform(matrix)
+    np.testing.assert_allclose(Topics.fit(texts).shares(texts), expected, atol=1e-6)
+    assert Topics.fit(texts).shares(texts[:0]).shape == (0, 10)
+
+
+def test_text_without_the_topics_extra_names_it(shards, features, monkeypatch):
+    monkeypatch.setattr("cassubts.model.features.topics.find_spec", lambda name: None)
+    for call in (Features.fit, features.table):
+        with pytest.raises(InputError, match=r"pip install .*\[topics\]"):
+            call(shards.view())

@@ -27,7 +27,7 @@ def grouped(**groups: Columns) -> Columns:
 
 
 @dataclass(frozen=True)
-class Table:
+class FeatureMatrix:
     names: tuple[str, ...]
     values: Array
     """float32, [cascades, names]."""
@@ -49,5 +49,5 @@ class Table:
         kept = [place for place, name in enumerate(self.names) if name.partition(".")[0] in groups]
         return type(self)(tuple(self.names[place] for place in kept), self.values[:, kept])
 
-    def join(self, other: "Table") -> Self:
+    def join(self, other: "FeatureMatrix") -> Self:
         return type(self)(self.names + other.names, np.hstack([self.values, other.values]))
