@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from cassubts.pipeline.raw.days import Order, parse_day
 from cassubts.pipeline.raw.rows import Rows
+from cassubts.pipeline.task.durations import DAY
 
-DAY = 86_400_000
 EARLIEST, LATEST = -11_676_096_000_000, 10**13  # the years 1600 and 2286
 
 _CLOCK = (
@@ -108,7 +108,7 @@ def _one_by_one(rows: Rows, order: Order | None, findings: Findings) -> list[pl.
     findings.examples = {kind: (line, cell) for line, cell, kind in firsts.rows()}
     cells = cells.select(
         "time",
-        moment=pl.coalesce("number", pl.col("days") * DAY + _time_of_day()),
+        moment=pl.coalesce("number", pl.col("days") * DAY * 1000 + _time_of_day()),
         local=pl.col("number").is_null() & (pl.col("zone").fill_null("") == ""),
         doubtful=pl.col("doubtful").fill_null(False),
     )

@@ -8,6 +8,8 @@ from collections import Counter
 from functools import partial
 from itertools import pairwise
 
+import numpy as np
+
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.events import Capture
 from cassubts.pipeline.sources.events.assemble import assemble
@@ -24,8 +26,10 @@ def captures(job: Job) -> list[Capture]:
     settings = [job.release, protocol.reader, protocol.timezone, protocol.skip_bad_lines]
     files = [job.cache.get(["events", settings, file.digest], partial(parse, job, file)) for file in job.files]
     pieces, lines = [], 0
-    for number, file in enumerate(files):
-        pieces += [Piece(job.store.source(name), number, lines + before) for before, name in file["pieces"]]
+    places = np.argsort(np.argsort([file["latest"] for file in files], kind="stable")).tolist()
+    for place, file in zip(places, files, strict=True):
+        for before, stored in file["pieces"]:
+            pieces.append(Piece(job.store.source(stored), place, file["precision"], lines + before))
         lines += file["lines"]
     name = _name(str(job.files[0]), len(files))
     if not pieces:

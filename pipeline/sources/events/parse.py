@@ -25,13 +25,14 @@ class _Parsed(NamedTuple):
     rows: int
     earliest: int
     latest: int
+    precision: int
     findings: Findings
     words: list[str]
     """The cascades and users whose id, such as NA, looks like none."""
 
 
 def parse(job: Job, file: RawFile) -> dict[str, Any]:
-    """Return the file's `pieces`, each with the lines before it; its `lines`, `rows` and `bad` lines; and `notes`."""
+    """Return the file's `pieces`, each with the lines before it, and what else is known of the file, as JSON."""
     protocol = job.protocol
     names = {column: (protocol.reader[f"{column}_column"],) for column in _COLUMNS}
     columns = Columns(names, _COLUMNS[:3] if names["parent"] == ("parent",) else _COLUMNS, _REMEDY)
@@ -55,6 +56,8 @@ def parse(job: Job, file: RawFile) -> dict[str, Any]:
         "lines": done.lines,
         "rows": sum(block.rows for block in blocks),
         "bad": done.bad,
+        "latest": max((block.latest for block in blocks), default=0),
+        "precision": min((block.precision for block in blocks), default=1),
         "notes": notes + (_judge_times(file, blocks, protocol.timezone) if blocks else []),
     }
 
@@ -65,10 +68,12 @@ def _parse_block(protocol: Protocol, order: Order | None, store: Store, rows: Ro
     findings = parse_times(rows, protocol.timezone, order)
     time = rows.frame["time"].to_numpy()
     if not len(time):
-        return _Parsed("", 0, 0, 0, findings, [])
+        return _Parsed("", 0, 0, 0, 0, findings, [])
     columns = [] if rows.plain else rows.frame.select("cascade", "user").get_columns()
     words = [f"{ids.name} {word!r}" for ids in columns for word in ids.filter(ids.is_in(NO_VALUE)).unique()]
-    return _Parsed(write_piece(rows.frame, store), len(time), int(time.min()), int(time.max()), findings, words)
+    precision = next(size for size in (60_000, 1000, 1) if not (time[:100] % size).any() and not (time % size).any())
+    piece = write_piece(rows.frame, store)
+    return _Parsed(piece, len(time), int(time.min()), int(time.max()), precision, findings, words)
 
 
 def _proven_order(done: Scan[_Parsed]) -> Order | None:

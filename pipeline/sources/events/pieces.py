@@ -19,6 +19,9 @@ _READING = pa.ipc.IpcReadOptions(use_threads=False)
 class Piece(NamedTuple):
     source: Path | bytes
     file: int
+    """Its file's place among them all, by their latest rows."""
+    precision: int
+    """The milliseconds to which that file gives its times: 1, 1,000 or 60,000."""
     first_line: int
     """The lines before it, in all the files."""
 
@@ -49,7 +52,7 @@ def _compact(ids: pl.Series) -> pl.Series:
 
 
 def read_pieces(pieces: list[Piece], buckets: range) -> pl.DataFrame:
-    """Return the rows of these buckets, with their `file`. Ids are numbers or text; a cast to text restores them."""
+    """Return the buckets' rows, with `file` and `precision`. Ids may be numbers; a cast to text restores them."""
     batches: list[pa.RecordBatch] = []
     for piece in pieces:
         # A memory map would bring in far more than is asked for.
@@ -60,6 +63,9 @@ def read_pieces(pieces: list[Piece], buckets: range) -> pl.DataFrame:
     sizes = np.reshape([batch.num_rows for batch in batches], (len(pieces), -1)).sum(axis=1)
     alike = (pl.DataFrame(pa.concat_batches(list(run))) for _, run in groupby(batches, attrgetter("schema")))
     rows = pl.concat(alike, how="diagonal_relaxed").rechunk()
-    first_lines = np.repeat([piece.first_line for piece in pieces], sizes)
-    files = np.repeat(np.array([piece.file for piece in pieces], np.uint32), sizes)
-    return rows.with_columns(line=rows["line"].to_numpy() + first_lines, file=files)
+    file, precision, first_line = np.array([piece[1:] for piece in pieces]).T
+    return rows.with_columns(
+        line=rows["line"].to_numpy() + np.repeat(first_line, sizes),
+        file=np.repeat(file.astype(np.uint32), sizes),
+        precision=np.repeat(precision.astype(np.uint16), sizes),
+    )
