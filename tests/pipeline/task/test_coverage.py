@@ -1,3 +1,4 @@
+# ruff: noqa: SIM300  (TIME and POSTED are columns, not constants)
 from itertools import count
 
 import numpy as np
