@@ -43,7 +43,7 @@ def survey(events: Events, protocol: Protocol) -> pl.DataFrame:
 
 def cover(cascades: pl.DataFrame, surveys: pl.DataFrame, protocol: Protocol, labelled: bool = True) -> Coverage:
     """`cascades` has `capture`, a number, and `stated`, the end that its reader knows. Not `labelled` is a forecast."""
-    sound, doubts = cascades["problem"].is_null().to_numpy(), []
+    sound, doubts = cascades["problem"].is_null().to_numpy(), list[str]()
     end = cascades["stated"].fill_null(NEVER).to_numpy(writable=True)
     moment, inferred = int(end.max()) % NEVER, end.max() == NEVER and sound.any()
     due = cascades["posted"].to_numpy()[sound] + (protocol.horizon if labelled else protocol.window)
@@ -67,7 +67,7 @@ def _infer(
 ) -> tuple[int, Array, list[str]]:
     """Return the moment, each cascade's end, and the doubts that stop some cascade before it is `due`."""
     posted, age = cascades["posted"].to_numpy(), cascades["last"].to_numpy()
-    moment, limits = int((posted + age).max()) + 1, {}
+    moment, limits = int((posted + age).max()) + 1, dict[str, Array]()
     exports = _exports(cascades)
     for rows in [np.arange(len(posted)), *exports]:
         if followed := _followed(age[rows], protocol):

@@ -1,5 +1,4 @@
 import gzip
-import os
 import pickle
 import zipfile
 from datetime import UTC, datetime
@@ -13,7 +12,7 @@ from hypothesis import strategies as st
 from benchmarks.events import as_events
 from cassubts.pipeline import prepare as preparing
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.prepare import observing, prepare
+from cassubts.pipeline.prepare import prepare
 from cassubts.pipeline.raw import columnar, delimited
 from cassubts.pipeline.shards import Shards
 from cassubts.pipeline.sources import events
@@ -196,16 +195,13 @@ def test_work_and_results_pickle_small(table, tmp_path, small_blocks):
     assert max(sizes) < 5000
 
 
-def test_forecasting_keeps_input_order_and_ends_when_the_file_was_written(prep, tmp_path, monkeypatch):
-    protocol = prep(CLEAN, until=None).protocol
+def test_blocks_keep_the_order_of_the_input(prep, monkeypatch):
     monkeypatch.setattr(events, "BLOCK_ROWS", 2)
-    raw = tmp_path / "new.csv"
-    raw.write_text(HEADER + "".join(f"{name},1,,{T + at}\n" for at, name in enumerate("zebra")) + f"z,2,1,{T + 9}\n")
-    os.utime(raw, (T + 3603, T + 3603))
-    with observing(protocol, [raw]) as folder:
-        cascades = Shards(folder).cascades
-    assert cascades["cascade_id"].to_list() == list("zebra")
-    assert cascades["open"].to_list() == [False] * 4 + [True]
+    table = HEADER + "".join(f"{name},1,,{T + at}\n" for at, name in enumerate("abcdefghij"))
+    lines = [f"{name}\t1\t{T + at}\t1\t1:0\n" for at, name in enumerate("abcdefghij")]
+    (path := prep(table).path.parent / "lines.txt").write_text("".join(lines))
+    expected = Shards(prepare("paths", raw=path, out=path.parent / "paths", split="casflow", **TASK).path)
+    assert prep(table, split="casflow").cascades.equals(expected.cascades)
 
 
 def test_the_order_of_day_and_month_is_proven_or_asked_for(prep):
