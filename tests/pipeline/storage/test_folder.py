@@ -128,16 +128,15 @@ def test_a_second_run_waits_for_the_first(raw, out):
             assert waiting.wait(PATIENCE)
             return work()
 
-    class Second(Runner):
-        def say(self, message):
-            assert "Waiting for another run" in message
-            waiting.set()
+    def say(message):
+        assert "Waiting for another run" in message
+        waiting.set()
 
     options = PrepOptions("weibo", [raw], out)
     with ThreadPoolExecutor() as threads:
         first = threads.submit(preparing.run, options, First())
         assert inside.wait(PATIENCE)
-        second = preparing.run(options, Second())
+        second = preparing.run(options, Runner(say=say))
     assert second.up_to_date and second.manifest == first.result().manifest
 
 
@@ -154,13 +153,11 @@ def test_simultaneous_commands_never_show_a_reader_half_a_version(prepare, raw, 
 def test_a_run_that_waited_for_a_failed_first_build_succeeds(raw, out):
     waiting, second = Event(), []
 
-    class Second(Runner):
-        def say(self, message):
-            waiting.set()
+    patient = Runner(say=lambda message: waiting.set())
 
     class Failing(Runner):
         def stage(self, name, work):
-            second.append(threads.submit(preparing.run, PrepOptions("weibo", [raw], out), Second()))
+            second.append(threads.submit(preparing.run, PrepOptions("weibo", [raw], out), patient))
             assert waiting.wait(PATIENCE)
             raise InputError("bad")
 
