@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -26,7 +27,7 @@ class RowGroups(NamedTuple):
 
     file: RawFile
     path: Path
-    groups: range
+    groups: list[int]
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def as_frame(table: Any, name: str) -> Frame:
             pl.exclude(pl.Object)
         )
         content = xxhash.xxh3_128(str(frame.schema).encode())
-        content.update(frame.hash_rows().to_numpy() if frame.width else b"")
+        content.update(frame.hash_rows().to_numpy().data if frame.width else b"")
     return Frame(Path(name), int(frame.estimated_size()), digest=content.hexdigest(), table=frame)
 
 
@@ -73,7 +74,9 @@ def open_parquet(file: RawFile, scratch: Path, columns: Columns) -> tuple[Column
         table = _locate(file, pl.Schema(reader.schema_arrow), columns)
     if max(sizes, default=0) > MOST_GROUP_ROWS:
         raise InputError(f"{file} has a row group of over {MOST_GROUP_ROWS:,} rows: write smaller ones.")
-    return table, (RowGroups(file, path, groups) for groups in _runs(sizes))
+    starts = [0, *accumulate(sizes)]
+    runs = groupby(range(len(sizes)), lambda group: starts[group] // BLOCK_ROWS)
+    return table, (RowGroups(file, path, list(groups)) for _, groups in runs)
 
 
 def _locate(file: RawFile, schema: pl.Schema, columns: Columns) -> Columnar:
@@ -82,15 +85,6 @@ def _locate(file: RawFile, schema: pl.Schema, columns: Columns) -> Columnar:
     if nested := [header[place] for place in places.values() if schema[header[place]].is_nested()]:
         raise InputError(f"{file}: the column {quoted(nested[0])} is nested. Give it one value a row.")
     return Columnar(header, places)
-
-
-def _runs(sizes: list[int]) -> Iterator[range]:
-    start = rows = 0
-    for stop, size in enumerate(sizes, 1):
-        rows += size
-        if rows >= BLOCK_ROWS or stop == len(sizes):
-            yield range(start, stop)
-            start, rows = stop, 0
 
 
 def _rows(frame: pl.DataFrame) -> Rows:

@@ -29,6 +29,11 @@ class Columns:
     def suffice(self, found: dict[str, int]) -> bool:
         return len(found) > 1 and found.keys() >= set(self.required)
 
+    def merit(self, header: Sequence[str]) -> tuple[int, ...]:
+        """Rank a row as the header. All that suffice are equal, so the first of them wins."""
+        found = self.among(header)
+        return (1,) if self.suffice(found) else (0, len(found), len(header))
+
     def locate(self, header: Sequence[str], where: str) -> dict[str, int]:
         """As `among`, but refuse a header that lacks a column or leaves a doubt."""
         found = self.among(header)

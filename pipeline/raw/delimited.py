@@ -7,68 +7,32 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
-from typing import Self
 
-import numpy as np
 import polars as pl
 
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.raw.columns import Columns
-from cassubts.pipeline.raw.files import RawFile, Span
-from cassubts.pipeline.raw.quotes import LONGEST_ROW, whole_rows
-from cassubts.pipeline.raw.rows import Rows
+from cassubts.pipeline.raw.files import Boundary, RawFile, Span
+from cassubts.pipeline.raw.rows import Rows, line_ends
 
-BLOCK = 16 << 20
+BLOCK = LONGEST_ROW = 16 << 20
 HEAD, HEAD_LINES, MOST_COLUMNS = 1 << 20, 50, 2000
 _SEPARATORS = ",\t;|"
+_ODD_QUOTES = re.compile(rb'"(?<!"")(?:"")*+(?!") *+(.?)', re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Delimited:
-    file: RawFile
     header: list[str]
     places: dict[str, int]
     separator: str
     line_end: bytes
-    start: int
-    """The byte after the header."""
     first_line: int
-    """The lines up to there."""
+    """The lines up to the end of the header."""
     unit = "line"
-
-    @classmethod
-    def open(cls, file: RawFile, head: bytes, columns: Columns) -> Self:
-        """Take as the header the first line of `head` that names the columns."""
-        if not head.removeprefix(BOM_UTF8).strip():
-            raise InputError(f"{file} is empty: export it again, or remove it.")
-        if b"\0" in head[:1024]:
-            raise InputError(f"{file} is neither UTF-8 text nor Parquet: save it as CSV UTF-8.")
-        lines = head.splitlines(keepends=True)[:HEAD_LINES]
-        tries = [(_cells(line, mark), mark, number) for number, line in enumerate(lines, 1) for mark in _SEPARATORS]
-
-        def merit(header: list[str]) -> tuple[int, ...]:
-            found = columns.among(header)
-            return (1,) if columns.suffice(found) else (0, len(found), len(header))
-
-        header, separator, number = max(tries, key=lambda each: merit(each[0]))
-        places = columns.locate(header, f"{file}, line {number}")
-        if len(header) > MOST_COLUMNS:
-            raise InputError(f"{file} has over {MOST_COLUMNS:,} columns: export only those that are needed.")
-        line_end = b"\r" if b"\n" not in head and b"\r" in head else b"\n"
-        return cls(file, header, places, separator, line_end, sum(map(len, lines[:number])), number)
-
-    def blocks(self, scratch: Path) -> Iterator[Span]:
-        return whole_rows(self._below_header(scratch), self.separator.encode())
-
-    def _below_header(self, scratch: Path) -> Iterator[Span]:
-        skip = self.start
-        for span in self.file.spans(scratch, re.compile(self.line_end), BLOCK):
-            skipped = min(skip, span.stop - span.start)
-            skip -= skipped
-            if span.stop - span.start > BLOCK + LONGEST_ROW:
-                raise InputError(f"{self.file} has a line of over {LONGEST_ROW >> 20} MiB: check that it is a table.")
-            yield replace(span, start=span.start + skipped)
 
     def read(self, span: Span) -> Rows:
         data, damaged = span.read(), False
@@ -91,19 +55,13 @@ class Delimited:
 
     def _parse(self, data: bytes) -> Rows | None:
         """Parse well-formed rows quickly. Return None unless every line is accounted for."""
-        lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) + (not data.endswith(b"\n"))
+        lines = line_ends(data) + (not data.endswith(b"\n"))
         mostly_missing = lines * len(self.header) > 2 * len(data)  # polars would set aside memory for every cell
         if mostly_missing or (b'"' in data and f'{self.separator} "'.encode() in data):
             return None
+        schema = {f"column_{place}": pl.String for place in range(len(self.header))}
         try:
-            frame = pl.read_csv(
-                data,
-                has_header=False,
-                separator=self.separator,
-                schema={f"column_{place}": pl.String for place in range(len(self.header))},
-                infer_schema_length=0,
-                truncate_ragged_lines=False,
-            )
+            frame = pl.read_csv(data, has_header=False, separator=self.separator, schema=schema, infer_schema_length=0)
         except pl.exceptions.PolarsError:
             return None
         line = pl.int_range(1, len(frame) + 1, dtype=pl.UInt32)
@@ -136,7 +94,42 @@ class Delimited:
         return replace(rows, frame=pl.DataFrame(kept, schema, orient="row"), lines=reader.line_num)
 
 
+def open_delimited(file: RawFile, head: bytes, scratch: Path, columns: Columns) -> tuple[Delimited, Iterator[Span]]:
+    """Take as the header the first line of `head` that names the columns."""
+    if not head.removeprefix(BOM_UTF8).strip():
+        raise InputError(f"{file} is empty: export it again, or remove it.")
+    if b"\0" in head[:1024]:
+        raise InputError(f"{file} is neither UTF-8 text nor Parquet: save it as CSV UTF-8.")
+    lines = head.splitlines(keepends=True)[:HEAD_LINES]
+    tries = [(_cells(line, mark), mark, number) for number, line in enumerate(lines, 1) for mark in _SEPARATORS]
+    header, separator, number = max(tries, key=lambda each: columns.merit(each[0]))
+    places = columns.locate(header, f"{file}, line {number}")
+    if len(header) > MOST_COLUMNS:
+        raise InputError(f"{file} has over {MOST_COLUMNS:,} columns: export only those that are needed.")
+    line_end = b"\r" if b"\n" not in head and b"\r" in head else b"\n"
+    start, go_on = sum(map(len, lines[:number])), partial(_rest_of_row, file, separator.encode())
+    blocks = file.spans(scratch, re.compile(line_end), BLOCK, start, go_on)
+    return Delimited(header, places, separator, line_end, number), blocks
+
+
 def _cells(line: bytes, separator: str) -> list[str]:
     with suppress(csv.Error):
         return next(csv.reader([line.decode("utf-8-sig", "replace")], delimiter=separator, skipinitialspace=True))
     return []
+
+
+def _rest_of_row(file: RawFile, separator: bytes, block: bytes) -> Boundary | None:
+    """If a block of whole lines ends inside a quoted cell, return what matches the rest of that row.
+
+    The block is read backwards. An even run of quotes changes nothing. An odd run after a separator or a line end opens
+    or closes. Any other odd run closes or is plain text, so what comes before it does not matter.
+    """
+    if len(block) > BLOCK + LONGEST_ROW:
+        raise InputError(f"{file} has a line of over {LONGEST_ROW >> 20} MiB: check that it is a table.")
+    runs = _ODD_QUOTES.finditer(block[::-1]) if b'"' in block else ()
+    if sum(1 for _ in takewhile(lambda run: run[1] in (b"", b"\r", b"\n", separator), runs)) % 2 == 0:
+        return None
+    closing, text = rb'(?:[^"]++|"")*+"', rb"[^\r\n%b]*+" % re.escape(separator)
+    cell = rb'%b(?: *+"%b|(?! *+"))%b' % (re.escape(separator), closing, text)
+    never_closed = rb"(?s:(?=.{%d}))" % LONGEST_ROW  # the parser reports it
+    return re.compile(rb"\A(?:%b%b(?:%b)*+(?:\r?\n|\r(?=[^\n]))|%b)" % (closing, text, cell, never_closed))

@@ -3,7 +3,7 @@
 import re
 import tarfile
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
@@ -17,8 +17,11 @@ from cassubts.pipeline.storage.store import MARKER
 
 BLOCK = 12 << 20
 LONGEST_RECORD = 256 << 20
-MOST_UNPACKED, MOST_RATIO = 256 << 20, 200  # a file may unpack to 256 MiB, or to 200 times its size if that is more
+MOST_DECOMPRESSED, MOST_RATIO = 256 << 20, 200  # a file may grow to 256 MiB, or to 200 times its size if that is more
 LINE_END = re.compile(rb"\n")
+
+Boundary = re.Pattern[bytes]
+GoOn = Callable[[bytes], Boundary | None]
 
 _COMPRESSED = (".zip", ".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz")
 _TAR = re.compile(r"\.(tgz|tar(\.\w+)?)$", re.IGNORECASE)
@@ -64,8 +67,8 @@ class RawFile:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """Open the unpacked bytes."""
-        with self.path.open("rb") as stored, _unpacking(self):
+        """Open the decompressed bytes."""
+        with self.path.open("rb") as stored, _decompressing(self):
             if self.member is not None:
                 with zipfile.ZipFile(stored) as archive, archive.open(self.member) as stream:
                     yield stream
@@ -87,40 +90,52 @@ class RawFile:
                 yield member
                 if member.tell() < first.size or not next(members, None):
                     return
-        raise InputError(f"{self} does not hold exactly one data file: unpack it yourself first.")
+        raise InputError(f"{self} does not hold exactly one data file: extract it yourself first.")
 
-    def spans(self, scratch: Path, boundary: re.Pattern[bytes] = LINE_END, size: int | None = None) -> Iterator[Span]:
-        """Yield blocks of about `size` bytes, each ending where a match of `boundary` ends."""
-        size = size or BLOCK
+    def spans(
+        self, scratch: Path, boundary: Boundary = LINE_END, size: int = 0, start: int = 0, go_on: GoOn | None = None
+    ) -> Iterator[Span]:
+        """Yield blocks of about `size` bytes from `start` on, each ending where a match of `boundary` ends.
+
+        `go_on` sees each block, and may return a second boundary to read on to.
+        """
+        size, path, rest = size or BLOCK, self.path.absolute(), b""
         with self.open() as stream:
-            start, rest = 0, b""
-            while not self.compressed and start < self.size:
-                stream.seek(start + size)
-                stop = min(start + size + len(self._finish_record(stream, boundary, start)[0]), self.size)
-                yield Span(self.path.absolute(), start, stop, stop - start)
+            if not self.compressed and not go_on:
+                while start < self.size:
+                    stream.seek(start + size)
+                    stop = min(start + size + len(self._read_on(stream, b"", boundary, start)[0]), self.size)
+                    yield Span(path, start, stop, stop - start)
+                    start = stop
+                return
+            stream.read(start)
+            while block := rest + stream.read(max(size - len(rest), 0)):
+                tail, rest = self._read_on(stream, block[size:], boundary, start)
+                block = block[:size] + tail
+                if go_on and (further := go_on(block)):
+                    tail, rest = self._read_on(stream, rest, further, start)
+                    block += tail
+                stop = start + len(block)
+                if stop > max(MOST_DECOMPRESSED, MOST_RATIO * self.size):
+                    raise InputError(f"{self} grows to over {MOST_RATIO} times its size: decompress it yourself first.")
+                yield _copy(block, scratch) if self.compressed else Span(path, start, stop, len(block))
                 start = stop
-            while self.compressed and (block := rest + stream.read(size)):
-                tail, rest = self._finish_record(stream, boundary, start)
-                copy = scratch / uuid4().hex
-                length = copy.write_bytes(block + tail)
-                start += length
-                if start > max(MOST_UNPACKED, MOST_RATIO * self.size):
-                    raise InputError(f"{self} unpacks to over {MOST_RATIO} times its size: unpack it yourself first.")
-                yield Span(copy, 0, length, length // 3, scratch=True)  # dumps pack to about a third
 
-    def _finish_record(self, stream: IO[bytes], boundary: re.Pattern[bytes], start: int) -> tuple[bytes, bytes]:
-        """Read on to the next boundary. Return the bytes up to it, and those read past it."""
-        read = b""
-        while more := stream.read(max(1 << 14, len(read))):
-            read += more
-            if match := boundary.search(read):
-                return read[: match.end()], read[match.end() :]
+    def _read_on(self, stream: IO[bytes], read: bytes, boundary: Boundary, start: int) -> tuple[bytes, bytes]:
+        """Add to `read` until it holds a boundary. Return the bytes up to that, and those past it."""
+        while not (match := boundary.search(read)) and (more := stream.read(max(1 << 14, len(read)))):
             if len(read) >= LONGEST_RECORD:
                 raise InputError(
                     f"{self}: a line or record after byte {start:,} is over {LONGEST_RECORD >> 20} MiB long. "
                     "Check that this is the right file, and that it has line ends."
                 )
-        return read, b""
+            read += more
+        return (read[: match.end()], read[match.end() :]) if match else (read, b"")
+
+
+def _copy(block: bytes, scratch: Path) -> Span:
+    path = scratch / uuid4().hex
+    return Span(path, 0, path.write_bytes(block), len(block) // 3, scratch=True)  # dumps compress to about a third
 
 
 @dataclass(frozen=True)
@@ -167,7 +182,7 @@ def _walk(path: Path, passed: set[Path]) -> Iterator[Path]:
     if path.is_file():
         yield path
     elif not path.is_dir():
-        raise InputError(f"{path} is not a regular file: save its content to one. Packed files are read as they are.")
+        raise InputError(f"{path} is not a regular file: save its content to one.")
     else:
         for child in sorted(path.iterdir()):
             if _is_data(PurePath(child.name)):
@@ -182,20 +197,22 @@ def _members(path: Path) -> list[RawFile]:
     whole = RawFile(path, path.stat().st_size)
     if path.suffix.lower() != ".zip":
         return [whole]
-    with _unpacking(whole), zipfile.ZipFile(path) as archive:
+    with _decompressing(whole), zipfile.ZipFile(path) as archive:
         members = [info for info in archive.infolist() if not info.is_dir() and _is_data(PurePath(info.filename))]
     if not members:
         raise InputError(f"{path} holds no data file: check the download.")
     if any(info.flag_bits & 1 for info in members):
-        raise InputError(f"{path} needs a password: unpack it yourself first.")
+        raise InputError(f"{path} needs a password: extract it yourself first.")
     return [RawFile(path, info.compress_size, info.filename) for info in sorted(members, key=lambda i: i.filename)]
 
 
 @contextmanager
-def _unpacking(file: RawFile) -> Iterator[None]:
+def _decompressing(file: RawFile) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # each codec, and each library that xopen may pick for it, has errors of its own
         if not file.compressed or isinstance(error, InputError | MemoryError) or getattr(error, "errno", None):
             raise
-        raise InputError(f"{file} cannot be unpacked ({error}): fetch it again, or unpack it yourself.") from None
+        raise InputError(
+            f"{file} cannot be decompressed ({error}): fetch it again, or decompress it yourself."
+        ) from None

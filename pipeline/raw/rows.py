@@ -1,7 +1,9 @@
 """A block of a table's rows, and the checks that take the bad ones out of it."""
 
 from dataclasses import dataclass
+from typing import Self
 
+import numpy as np
 import polars as pl
 
 NO_VALUE = ("NA", "N/A", "n/a", "NULL", "null", "None", "NaN", "nan", "<NA>", "\\N")
@@ -24,6 +26,14 @@ class Rows:
     bad: int = 0
     problem: tuple[int, str] | None = None
     """The first bad line, and what is wrong with it."""
+
+    @classmethod
+    def of_lines(cls, data: bytes) -> Self:
+        """Return a row with `text` for each line. U+FFFD stands for bytes that are not UTF-8."""
+        if not data.isascii():
+            data = data.decode(errors="replace").replace("\ufeff", "").encode()
+        text = pl.read_lines(data if b"\n" in data else data.replace(b"\r", b"\n"), name="text")
+        return cls(text.with_row_index("line", 1), len(text))
 
     def blame(self, line: int, problem: str, lines: int = 1) -> None:
         self.bad += lines
@@ -78,6 +88,10 @@ class Rows:
         unread = count.is_null() & ~cell.is_in(NO_VALUE)
         self.refuse(unread, column, f"its {column} {{}} is not a plain whole number of 0 or more")
         self.frame = self.frame.with_columns(count.alias(column))
+
+
+def line_ends(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))  # several times as fast as bytes.count
 
 
 def quoted(cell: object) -> str:

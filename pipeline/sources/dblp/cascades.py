@@ -9,10 +9,11 @@ import polars as pl
 from cassubts.pipeline.events import Events
 from cassubts.pipeline.ragged import Array, Ragged, offsets_of
 from cassubts.pipeline.sources.dblp.network import Network, pair
+from cassubts.pipeline.stages.job import Cutoff
 from cassubts.pipeline.storage.encoding import from_parquet
 from cassubts.pipeline.task.protocol import Protocol
 
-SILENT_YEARS = 3
+SILENT_YEARS, _ALL_YEARS = 3, 10_000
 _TRIES = 1 << 18  # pairs of papers tried at a time, few enough to stay in the processor's cache
 
 
@@ -23,17 +24,17 @@ class Group(NamedTuple):
     roots: Path
 
 
-def read(protocol: Protocol, labelled: bool, group: Group) -> Events:
+def read(protocol: Protocol, cutoff: Cutoff, group: Group) -> Events:
     network, roots = Network.open(group.network), from_parquet(group.roots)
     root = roots["paper"].to_numpy()
     posted = network.year[root].astype(np.int64)
     citers = network.citers.take(root)
-    age = network.year[citers["paper"]] - posted[citers.owner]
-    span = protocol.horizon if labelled else protocol.window
-    citers = Ragged.group(citers.owner[age < span], len(root), paper=citers["paper"][age < span], age=age[age < span])
+    citers.columns["age"] = network.year[citers["paper"]] - posted[citers.owner]
+    span, links_span = (_ALL_YEARS if age is None else age for age in (cutoff.age, cutoff.links_age))
+    citers = citers.where(citers["age"] < span)
 
     starts = citers.offsets[:-1]
-    entries = pl.DataFrame(
+    events = pl.DataFrame(
         {
             "cascade": np.repeat(np.arange(len(root), dtype=np.uint32), citers.sizes + 1),
             "time": np.insert(citers["age"], starts, 0),
@@ -41,18 +42,19 @@ def read(protocol: Protocol, labelled: bool, group: Group) -> Events:
         }
     )
     names = network.names(root)
-    silent = _silent(citers, {"window": protocol.window, "horizon": span, "off": 0}[protocol.reader["silence"]])
+    watched = {"window": protocol.window, "horizon": min(protocol.horizon, span), "off": 0}[protocol.reader["silence"]]
+    silent = _silent(citers, 0 if protocol.any_age else watched)
     cascades = roots.drop("paper").with_columns(
         cascade_id=names, root=names, posted=posted, excluded=pl.when(pl.Series(silent)).then(pl.lit("silent"))
     )
 
-    linked = np.flatnonzero(citers["age"] < (span if protocol.later_edges else protocol.window))
-    entry = linked + citers.owner[linked] + 1
+    linked = np.flatnonzero(citers["age"] < links_span)
+    event = linked + citers.owner[linked] + 1
     inner = Ragged.group(citers.owner[linked], len(root), paper=citers["paper"][linked])
-    citing, cited = (entries[entry[rows]] for rows in _links(network.references, inner))
+    citing, cited = (events[event[rows]] for rows in _links(network.references, inner))
     both_exist = pl.max_horizontal("time", cited["time"])
     links = citing.with_columns(time=both_exist, parent=cited["user"])
-    return Events(cascades, entries, parent=pl.lit(None, pl.String), links=links)
+    return Events(cascades, events, parent=pl.lit(None, pl.String), links=links)
 
 
 def cuts(weights: Array, most: int) -> Array:

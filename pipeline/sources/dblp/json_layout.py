@@ -1,23 +1,26 @@
 """AMiner's JSON: a record a line (V10, V11, V15 on) or one array (V12, V13, V14), pretty-printed or not."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Annotated, Any, Self
 
 import msgspec
+import numpy as np
 import polars as pl
 
+from cassubts.pipeline.ragged import offsets_of
 from cassubts.pipeline.raw.files import LINE_END
-from cassubts.pipeline.sources.dblp.records import LONGEST_ID, Problem, Records
+from cassubts.pipeline.raw.rows import Rows, line_ends
+from cassubts.pipeline.sources.dblp.network import LONGEST_ID, as_lists
 
 _Id = Annotated[str, msgspec.Meta(min_length=1, max_length=LONGEST_ID)] | int
 _SPACE = b" \t\r\n"
 _NOWHERE = re.compile(rb"\A(?!)")
 _MONGO_NUMBER = re.compile(rb"Number(?:Int|Long)\((-?[0-9]{1,20})\)")
 _HALF_CHARACTER = re.compile(rb"(?i)\\ud(?:[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w\\ud)[c-f]\w\w)")
+_ENOUGH = 1000  # bad records, to show that the file is of no use
 _MALFORMED = (ValueError, RecursionError)  # msgspec's errors are ValueErrors
 
 
@@ -44,24 +47,30 @@ class JsonLayout:
     array: bool
     boundary: re.Pattern[bytes]
     """Where a record ends. JSON allows no line end inside a string, so no title or abstract can imitate one."""
+    skip_bad: bool
 
     @classmethod
-    def of(cls, head: bytes) -> Self:
-        array = head.lstrip().startswith(b"[")
+    def of(cls, head: bytes, skip_bad: bool) -> Self:
         before, _, record = head.partition(b"{")
-        if not re.match(rb"[ \t\r]*\n", record):
-            return cls(array, LINE_END)
         line = before.rpartition(b"\n")[2]
         indent = line.removesuffix(line.lstrip(b" \t"))
-        if b"\n" + indent + b'"' in record:  # with no indentation, a record ends as an author does
-            return cls(array, _NOWHERE)
-        return cls(array, re.compile(rb"\n" + indent + rb"\}"))
+        if not re.match(rb"[ \t\r]*\n", record):
+            boundary = LINE_END
+        else:  # with no indentation, a record ends as an author does
+            boundary = _NOWHERE if b"\n" + indent + b'"' in record else re.compile(rb"\n" + indent + rb"\}")
+        return cls(head.lstrip().startswith(b"["), boundary, skip_bad)
 
-    def parse(self, data: bytes, skip_bad: bool) -> Records:
+    def parse(self, data: bytes) -> Rows:
+        rows = Rows(pl.DataFrame(), line_ends(data))
         try:
-            return _records(self._decode(data))
+            papers = self._decode(data)
         except _MALFORMED:
-            return self._parse_each(data, skip_bad)
+            papers = self._decode_each(data, rows)
+        lists = [paper.references or () for paper in papers]
+        cited = as_lists(offsets_of(np.fromiter(map(len, lists), np.int64)), _text(list(chain.from_iterable(lists))))
+        ids, years = _text([paper.id for paper in papers]), _text([paper.year or 0 for paper in papers])
+        rows.frame = pl.DataFrame({"id": ids, "year": years, "references": pl.Series(cited)})
+        return rows
 
     def _decode(self, data: bytes) -> list[_Paper]:
         if self.array:
@@ -75,26 +84,19 @@ class JsonLayout:
             return decode(data)
         return decode(_HALF_CHARACTER.sub(rb"\\ufffd", data).replace(b": NaN", b": null"))  # Python writes both
 
-    def _parse_each(self, data: bytes, skip_bad: bool) -> Records:
+    def _decode_each(self, data: bytes, rows: Rows) -> list[_Paper]:
         """Decode record by record, to find the malformed ones."""
-        papers, bad, problem = [], 0, None
-        for start, record in self._cut(data):
+        papers, line = [], 1
+        for start, stop in pairwise([0, *(match.end() for match in self.boundary.finditer(data)), len(data)]):
+            record = data[start:stop]
             try:
                 papers += self._decode(record)
             except _MALFORMED as error:
-                bad += 1
-                start += len(record) - len(record.lstrip(_SPACE + b"[,"))
-                problem = problem or Problem(data.count(b"\n", 0, start) + 1, _cause(error))
-                if not skip_bad:
+                rows.blame(line + record.removesuffix(record.lstrip(_SPACE + b"[,")).count(b"\n"), _cause(error))
+                if rows.bad > _ENOUGH and not self.skip_bad:
                     break
-        return _records(papers, bad, problem)
-
-    def _cut(self, data: bytes) -> Iterator[tuple[int, bytes]]:
-        start = 0
-        for stop in chain((match.end() for match in self.boundary.finditer(data)), [len(data)]):
-            if not (record := data[start:stop]).isspace():
-                yield start, record
-            start = stop
+            line += record.count(b"\n")
+        return papers
 
 
 def _cause(error: Exception) -> str:
@@ -103,16 +105,6 @@ def _cause(error: Exception) -> str:
     detail = re.sub(r"^JSON is malformed: | \(byte \d+\)|\$(\[\d+\])?\.| - at `\$\[\d+\]`", "", str(error))
     kind = "a paper" if isinstance(error, msgspec.ValidationError) else "whole, valid JSON"
     return f"the record is not {kind} ({detail})"
-
-
-def _records(papers: list[_Paper], bad: int = 0, problem: Problem | None = None) -> Records:
-    lists = [paper.references or () for paper in papers]
-    columns = {
-        "id": _text([paper.id for paper in papers]),
-        "year": _text([paper.year or 0 for paper in papers]),
-        "count": pl.Series(list(map(len, lists)), dtype=pl.UInt32),
-    }
-    return Records(pl.DataFrame(columns), _text(list(chain.from_iterable(lists))), bad, problem)
 
 
 def _text(values: list[Any]) -> pl.Series:

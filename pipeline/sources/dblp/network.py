@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from cassubts.pipeline.ragged import Array, Ragged, run_starts
+from cassubts.pipeline.ragged import Array, Ragged, offsets_of, run_starts
+
+LONGEST_ID = 500  # an id is copied once for each of its references
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,7 @@ class Network:
         return pl.Series(self.ids.take(pl.Series(papers).to_arrow()))
 
     def save(self, path: Path) -> None:
-        lists = [
-            pa.LargeListArray.from_arrays(pl.Series(each.offsets).to_arrow(), pl.Series(each["paper"]).to_arrow())
-            for each in (self.references, self.citers)
-        ]
+        lists = [as_lists(each.offsets, pl.Series(each["paper"])) for each in (self.references, self.citers)]
         columns = [self.ids, pl.Series(self.year).to_arrow(), *lists]
         batch = pa.RecordBatch.from_arrays(columns, ["id", "year", "references", "citers"])
         with pa.ipc.new_file(str(path), batch.schema) as file:
@@ -91,6 +90,15 @@ def connect(papers: pl.DataFrame, records: pl.DataFrame, references: pl.LazyFram
     cited, citer = _unpair(pairs)
     citers = Ragged.group(cited, len(papers), paper=citer)
     return Network(papers["id"].rechunk().to_arrow(), year, cites, citers), skipped
+
+
+def as_lists(offsets: Array, values: pl.Series) -> pa.Array:
+    return pa.LargeListArray.from_arrays(pl.Series(offsets).to_arrow(), values.to_arrow())
+
+
+def totals(values: Array, offsets: Array) -> Array:
+    """Return the sum of each group of `values`, empty groups included."""
+    return np.diff(offsets_of(values)[offsets])
 
 
 def pair(first: Array, second: Array) -> Array:

@@ -19,13 +19,13 @@ def read(tmp_path_factory):
     """Return the rows that hold anything, each with its line, and the first bad line."""
     folder = tmp_path_factory.mktemp("tables")
 
-    def read(text, block=1 << 20, packed=False):
-        path = folder / ("table.gz" if packed else "table")
-        size = path.write_bytes(gzip.compress(text.encode()) if packed else text.encode())
-        table = delimited.Delimited.open(RawFile(path, size), text.encode(), COLUMNS)
-        found, before = [], table.first_line
+    def read(text, block=1 << 20, compressed=False):
+        path = folder / ("table.gz" if compressed else "table")
+        size = path.write_bytes(gzip.compress(text.encode()) if compressed else text.encode())
         with patch.object(delimited, "BLOCK", block):
-            for rows in map(table.read, table.blocks(folder)):
+            table, blocks = delimited.open_delimited(RawFile(path, size), text.encode(), folder, COLUMNS)
+            found, before = [], table.first_line
+            for rows in map(table.read, blocks):
                 if rows.problem:
                     return None, before + rows.problem[0]
                 found += [(before + line, *cells) for line, *cells in rows.frame.rows() if any(cells)]
@@ -51,10 +51,10 @@ def by_the_csv_module(text):
 
 @settings(max_examples=150)
 @given(st.lists(st.tuples(*[st.text('x,"\n é', max_size=5)] * 3), max_size=8), st.integers(1, 40), st.booleans())
-def test_quoted_cells_survive_any_cut(read, rows, block, packed):
+def test_quoted_cells_survive_any_cut(read, rows, block, compressed):
     text = io.StringIO()
     csv.writer(text).writerows(["abc", *rows])
-    assert read(text.getvalue(), block, packed) == by_the_csv_module(text.getvalue())
+    assert read(text.getvalue(), block, compressed) == by_the_csv_module(text.getvalue())
 
 
 @settings(max_examples=300)

@@ -69,7 +69,7 @@ def prep(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(files, "BLOCK", 5000)
-    monkeypatch.setattr(dblp, "ENTRIES_A_BLOCK", 300)
+    monkeypatch.setattr(dblp, "EVENTS_A_BLOCK", 300)
     monkeypatch.setattr(cascades, "_TRIES", 100)
 
 
@@ -220,20 +220,34 @@ def test_long_ids_stay_whole(prep):
 
 @pytest.mark.parametrize(
     ("after_2009", "last"),
-    [({}, 2009), ({2010: 19}, 2010), ({2010: 9}, 2009), ({2010: 12, 2011: 11}, 2009), ({2015: 1, 2300: 40}, 2009)],
+    [
+        ({}, 2008),
+        ({2010: 20}, 2009),
+        ({2010: 16}, 2009),
+        ({2010: 9}, 2009),
+        ({2010: 16, 2011: 1}, 2009),
+        ({2010: 12, 2011: 11}, 2009),
+        ({2015: 1, 2300: 400}, 2008),
+    ],
 )
-def test_the_last_complete_year_is_inferred(prep, after_2009, last):
-    extra = [{"id": f"{year}-{n}", "year": year} for year, count in after_2009.items() for n in range(count)]
-    shards = prep(v10([*PAPERS, *extra]), until=None)
-    assert f"end of {last};" in shards.manifest["notes"][0]
-    assert shards.cascades["posted"].max() == last - 5
+def test_the_last_year_of_citations_is_partial(prep, after_2009, last):
+    counts = dict.fromkeys(range(2000, 2010), 20) | after_2009
+    papers = [{"id": f"{year}-{n}", "year": year, "references": ["a"]} for year in counts for n in range(counts[year])]
+    shards = prep(v10([{"id": "a", "year": 2000}, *papers]), ALL, until=None)
+    assert f"end of {last}" in shards.manifest["notes"][0]
+    assert shards.cascades["posted"].max() == last - 1
+
+
+def test_dates_that_outlast_the_citations_do_not_extend_the_data(prep, tmp_path):
+    uncited = [{"id": f"{year}-{n}", "year": year} for year in range(2010, 2016) for n in range(20)]
+    assert labels(prep(snap(tmp_path / "raw", PAPERS + uncited), until=None)) == labels(prep(v10(PAPERS), until=None))
 
 
 def test_a_changed_until_is_not_served_stale_and_a_late_one_is_doubted(prep):
     assert prep(v10(PAPERS), until="2007").cascades["posted"].max() == 2002
     shards = prep(v10(PAPERS), until="2011")
     assert shards.cascades["posted"].max() == 2006
-    assert "complete only to the end of 2009" in shards.manifest["notes"][0]
+    assert "complete only to the end of 2008" in shards.manifest["notes"][0]
 
 
 def test_context_is_that_worked_out_by_hand(prep):
@@ -274,7 +288,7 @@ def test_forecasting_gives_every_paper_a_row_in_the_order_of_the_input(prep, sma
     with observing(protocol, [write(tmp_path / "new", v10(PAPERS[::-1]))]) as path:
         new = Shards(path)
         assert new.cascades["cascade_id"].to_list() == [paper["id"] for paper in PAPERS[::-1]]
-        assert new.cascades["open"].to_list() == [paper["year"] > 2006 for paper in PAPERS[::-1]]
+        assert new.cascades["open"].to_list() == [paper["year"] > 2005 for paper in PAPERS[::-1]]
         (columns, links), (new_columns, new_links) = inputs(trained, 2002), inputs(new, 2002)
         assert set(columns) <= set(new_columns)
         assert links <= new_links
@@ -316,7 +330,7 @@ def test_neither_many_citers_nor_many_references_cost_by_the_square(prep, monkey
 
 
 def test_dense_cascades_go_fewer_to_a_shard(prep, monkeypatch):
-    monkeypatch.setattr(dblp, "ENTRIES_A_BLOCK", 1600)
+    monkeypatch.setattr(dblp, "EVENTS_A_BLOCK", 1600)
     names = [str(number) for number in range(40)]
     shards = prep(v10({"id": name, "year": 2000, "references": names} for name in names), ALL)
     assert shards.cascades["edges"].to_list() == [39 * 39] * 40
@@ -426,7 +440,7 @@ def test_hepph_has_the_labels_of_the_yardstick_in_every_layout(prep, shared, tmp
     yardstick = sorted(pl.read_csv(BytesIO(output), schema_overrides={"cascade_id": pl.String}).rows())
     papers = [json.loads(line) for line in dump.read_text().splitlines()]
     for raw in (dump, *(layout(papers) for layout in (v12, v13, v14, text)), snap(tmp_path / "snap", papers)):
-        assert labels(prep(raw, {"window": "3y", "horizon": "5y"})) == yardstick
+        assert labels(prep(raw, {"window": "3y", "horizon": "5y", "until": "1999"})) == yardstick
 
 
 def test_every_sample_has_as_many_papers_as_a_plain_count_finds(prep, shared):

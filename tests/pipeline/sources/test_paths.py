@@ -51,7 +51,7 @@ def test_a_file_as_people_save_it_gives_the_same_shards(prep, content_of, monkey
     assert content_of(prep(text)) == clean
 
 
-def test_packed_split_and_oddly_named_files_give_the_same_shards(prep, content_of, tmp_path, monkeypatch):
+def test_compressed_split_and_oddly_named_files_give_the_same_shards(prep, content_of, tmp_path, monkeypatch):
     clean, parts = content_of(prep(TEXT)), tmp_path / "部分 [1]"
     monkeypatch.setattr(files, "BLOCK", 9000)
     parts.mkdir()
@@ -78,18 +78,18 @@ def test_packed_split_and_oddly_named_files_give_the_same_shards(prep, content_o
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
-        (b"2\t7\t1000\t3\t7:0 7/8:5", "states 3 entries and has 2"),
-        (b"2\t7\t1000\t2\t7:0 7/8", "entry '7/8'"),
-        (b"2\t7\t1000\t2\t7:0 7/8:", "entry '7/8:'"),
-        (b"2\t7\t1000\t2\t7:0 7/8:-5", "entry '7/8:-5'"),
-        (b"2\t7\t1000\t2\t7:0 7/8:1.5", "entry '7/8:1.5'"),
-        (b"2\t7\t1000\t2\t7:0 7/8:5:6", "entry '7/8:5:6'"),
-        (b"2\t7\t1000\t2\t7:0 7//8:9999", "entry '7//8:9999'"),
-        (b"2\t7\t1000\t2\t7:0 7/:5", "entry '7/:5'"),
-        (b"2\t7\t1000\t2\t/7:0 7/8:5", "entry '/7:0'"),
-        (b"2\t7\t1000\t2\t7:0 :5", "entry ':5'"),
-        (b"2\t7\t1000\t2\t7:0 7/8:" + b"9" * 30, "entry '7/8:999"),
-        (b"2\t7\t1000\t1\t7:03\t7\t1000\t1\t7:0", "entry '7:03?7"),
+        (b"2\t7\t1000\t3\t7:0 7/8:5", "fewer events than its count, '3'"),
+        (b"2\t7\t1000\t2\t7:0 7/8", "event '7/8'"),
+        (b"2\t7\t1000\t2\t7:0 7/8:", "event '7/8:'"),
+        (b"2\t7\t1000\t2\t7:0 7/8:-" + b"9" * 12, "event '7/8:-999"),
+        (b"2\t7\t1000\t2\t7:0 7/8:1.5", "event '7/8:1.5'"),
+        (b"2\t7\t1000\t2\t7:0 7/8:5:6", "event '7/8:5:6'"),
+        (b"2\t7\t1000\t2\t7:0 7//8:9999", "event '7//8:9999'"),
+        (b"2\t7\t1000\t2\t7:0 7/:5", "event '7/:5'"),
+        (b"2\t7\t1000\t2\t/7:0 7/8:5", "event '/7:0'"),
+        (b"2\t7\t1000\t2\t7:0 :5", "event ':5'"),
+        (b"2\t7\t1000\t2\t7:0 7/8:" + b"9" * 30, "event '7/8:999"),
+        (b"2\t7\t1000\t1\t7:03\t7\t1000\t1\t7:0", "event '7:03\\t7"),
         (b"4.12345E+15\t7\t1000\t1\t7:0", "rounded"),
         ("2\t7\t1000\t1\t7:0".encode("utf-16"), "not UTF-8"),
         (b"2\t7\t1000", "five fields"),
@@ -140,7 +140,7 @@ def test_a_mangled_line_is_read_rightly_or_refused(prep, edits):
 @pytest.mark.parametrize("name", ["dump.gz", "dump.zip", "dump.xz", "dump.bz2", "dump.tgz"])
 def test_a_damaged_archive_is_named(prep, tmp_path, name):
     (tmp_path / name).write_bytes(gzip.compress(TEXT.encode())[:-200])
-    with pytest.raises(InputError, match=f"{name} cannot be unpacked"):
+    with pytest.raises(InputError, match=f"{name} cannot be decompressed"):
         prep(raw=tmp_path / name)
 
 
@@ -178,13 +178,23 @@ def test_a_tar_of_several_files_is_refused(prep, tmp_path, dump):
 
 
 def test_input_past_a_limit_is_refused(prep, tmp_path, monkeypatch):
-    for name in ("BLOCK", "LONGEST_RECORD", "MOST_UNPACKED"):
+    for name in ("BLOCK", "LONGEST_RECORD", "MOST_DECOMPRESSED"):
         monkeypatch.setattr(files, name, 1 << 16)
     with pytest.raises(InputError, match="has line ends"):
         prep("7" * (1 << 18))
     (tmp_path / "bomb.gz").write_bytes(gzip.compress(b"\n" * (1 << 20)))
     with pytest.raises(InputError, match="200 times its size"):
         prep(raw=tmp_path / "bomb.gz")
+
+
+@pytest.mark.parametrize(
+    ("protocol", "observed", "skipped"),
+    [("cassubts", 4, {"before_post": 1}), ("casflow", 5, {}), ("ctcp", 5, {}), ("deephawkes", 3, {"unknown_user": 2})],
+)
+def test_a_negative_time_or_the_user_minus_one_stops_nothing(prep, protocol, observed, skipped):
+    shards = prep("1\t7\t1464739201\t6\t7:0 7/8:-5 7/-1:9 7/-1/6:12 7/-12:20 7/9:4000\n", protocol=protocol)
+    assert shards.cascades.select("observed", "growth").row(0) == (observed, 1)
+    assert shards.manifest["counts"]["skipped"] == skipped
 
 
 def test_ids_stay_text(prep):

@@ -27,7 +27,9 @@ def joined(tmp_path):
         prepared = prepare("paths", raw=raw, out=tmp_path / "out", **options)
         cascades = Shards(prepared.path).cascades
         assert cascades["cascade_id"].to_list() == list(ROOTS)
-        return cascades.select("^(post_|context_follow_).*$"), prepared.manifest["notes"]
+        return cascades.select("^(post_|context_follow_).*$"), [
+            note for note in prepared.manifest["notes"] if note.startswith("--")
+        ]
 
     return join
 
