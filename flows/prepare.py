@@ -7,8 +7,8 @@ from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from pydantic import with_config
 
-from cassubts.flows.extras import require_dask
-from cassubts.flows.scheduling.tasks import FlowRunner, as_task
+from cassubts.flows.scheduling.jobs import require_dask
+from cassubts.flows.scheduling.tasks import FlowRunner, as_task, taking_turns
 from cassubts.flows.summary import markdown_summary, summary
 from cassubts.pipeline.prepare import Prepared, run
 from cassubts.pipeline.task.options import PrepOptions
@@ -24,7 +24,8 @@ def prepare_flow(options: PrepOptions, dask: str | None = None) -> Prepared:
         options: The options of cascade-prep.
         dask: The address of a Dask scheduler, or "local".
     """
-    return prepare_in_tasks(options, dask)
+    with taking_turns():
+        return prepare_in_tasks(options, dask)
 
 
 def prepare_in_tasks(options: PrepOptions, dask: str | None) -> Prepared:

@@ -2,18 +2,26 @@
 
 import json
 import os
+import shutil
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.storage.outputs import check_writable
-
-FORMAT, FORMAT_VERSION = "cassubts-run", 1
-RECORD = "run.json"
+from cassubts.pipeline.storage.manifest import SealedRecord
+from cassubts.pipeline.storage.outputs import check_writable, drafting
 
 Record = dict[str, Any]
+
+RECORD = "run.json"
+PREVIOUS, REJECTED = "previous", "rejected"
+"""Runs kept inside a run folder: the one that it replaced, and the last one that was not allowed to replace it."""
+
+_EVERY_RUN = {"predictions.parquet", "state.json", "weights.safetensors"}
+_RUN = SealedRecord(
+    RECORD, "cassubts-run", "run folder", "cascade-train", lambda it: _sha(json.dumps(it, sort_keys=True).encode())
+)
 
 
 def check_run_out(folder: Path) -> set[str]:
@@ -25,36 +33,64 @@ def check_run_out(folder: Path) -> set[str]:
     check_writable(_set_aside(folder), f"--out {folder}")
     if not folder.is_file():
         check_writable(folder, f"--out {folder}")
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
-        return set()
-    try:
-        return _own_files(folder)
-    except InputError:
-        raise InputError(f"{folder} exists and is not a sound run, so it is left alone: give another --out.") from None
+    ours = _own_files(folder)
+    if not ours and (folder.is_file() or any(folder.glob("*"))):
+        raise InputError(f"{folder} exists and is not a run, so it is left alone: give another --out.")
+    return ours
 
 
 def write_run(folder: Path, content: Record, files: dict[str, bytes]) -> None:
-    """Put a run at `folder`. Files that the user has added to an earlier run there stay."""
-    checksums = {name: sha256(file).hexdigest() for name, file in files.items()}
-    record = json.loads(json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **content, "files": checksums}))
-    files = {**files, RECORD: json.dumps({**record, "checksum": _checksum(record)}, indent=1).encode()}
+    """Put a run at `folder`. The last sound run there is kept in `previous`, and files that the user has added stay."""
     _settle(folder.resolve())
     ours, folder = check_run_out(folder), folder.resolve()
     added = [path for path in folder.glob("*") if path.name not in ours]
-    if clash := next((path for path in added if path.name in files), None):
+    if clash := next((path for path in added if path.name in (*files, PREVIOUS)), None):
         raise InputError(f"{clash} is not part of the run there and would be replaced: move it, or give another --out.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".run-", dir=folder.parent) as scratch:
-        draft = Path(scratch, "draft")
-        draft.mkdir()
-        for name, file in files.items():
-            (draft / name).write_bytes(file)
+    with drafting(folder.parent) as draft:
+        _fill(draft, content, files)
+        for earlier in (folder, folder / PREVIOUS):
+            with suppress(InputError):
+                _fill(draft / PREVIOUS, *read_run(earlier))
+                break
         try:
             if ours:
                 folder.rename(_set_aside(folder))
             draft.replace(folder)
         finally:
             _settle(folder)
+
+
+def restore(kept: Path) -> None:
+    """Put a run that is kept inside a run folder in that run's place. No job trains the one that leaves again."""
+    if kept.name not in (PREVIOUS, REJECTED):
+        raise InputError(f"--restore {kept}: give the {PREVIOUS} or {REJECTED} folder inside a run folder.")
+    write_run(kept.parent, *read_run(kept))
+    shutil.rmtree(kept.parent / REJECTED, ignore_errors=True)
+    write_run(kept.parent / REJECTED, *read_run(kept.parent / PREVIOUS))
+
+
+def read_record(folder: Path) -> Record:
+    return _RUN.read(_current(folder))
+
+
+def read_run(folder: Path) -> tuple[Record, dict[str, bytes]]:
+    """Return the record and every file that it names, checked."""
+    record, files = read_record(folder), {}
+    for name, checksum in record["files"].items():
+        with suppress(FileNotFoundError, IsADirectoryError):
+            files[name] = (_current(folder) / name).read_bytes() if Path(name).name == name else b""
+        if _sha(files.get(name, b"")) != checksum:
+            if read_record(folder) != record:  # replaced this instant
+                return read_run(folder)
+            raise _RUN.damaged(folder / name)
+    return record, files
+
+
+def _fill(folder: Path, content: Record, files: dict[str, bytes]) -> None:
+    record = _RUN.seal({**content, "files": {name: _sha(file) for name, file in files.items()}})
+    folder.mkdir(exist_ok=True)
+    for name, file in {**files, RECORD: json.dumps(record, indent=1).encode()}.items():
+        (folder / name).write_bytes(file)
 
 
 def _set_aside(folder: Path) -> Path:
@@ -74,61 +110,27 @@ def _settle(folder: Path) -> None:
     if _current(folder) == old:
         old.replace(folder)
     elif old.is_dir():
-        ours = _own_files(old) if (old / RECORD).exists() else set()
+        ours = _own_files(old)
         folder.mkdir(exist_ok=True)
-        for path in sorted(old.iterdir(), key=lambda path: path.name == RECORD):  # last, as it names the others
+        for path in [path for path in old.iterdir() if path.name not in ours]:
             place = folder / path.name
             while os.path.lexists(place):
                 place = place.with_name(f"earlier-{place.name}")
-            path.unlink() if path.name in ours else path.rename(place)
-        old.rmdir()
+            path.rename(place)
+        with drafting(folder.parent) as rubbish:
+            old.replace(rubbish)
 
 
 def _own_files(folder: Path) -> set[str]:
-    return {RECORD, *_parse_record(folder)["files"]}
-
-
-def read_record(folder: Path) -> Record:
-    return _parse_record(_current(folder))
-
-
-def _parse_record(folder: Path) -> Record:
-    path = folder / RECORD
-    if not path.is_file():
-        raise InputError(f"{folder} is not a run folder, as it has no {RECORD}: name one that cascade-train wrote.")
+    """Return the names that belong to the run there, if any. One with a damaged record is known by its other files."""
     try:
-        record = json.loads(path.read_bytes())
-    except (ValueError, RecursionError):
-        raise _damaged(path) from None
-    if not isinstance(record, dict) or record.get("format") != FORMAT:
-        raise InputError(f"{path} was not written by cascade-train: name a run folder, or make one with it.")
-    if record.get("format_version") != FORMAT_VERSION:
-        raise InputError(
-            f"{folder} has format version {record.get('format_version')}, and this release reads {FORMAT_VERSION}: "
-            "upgrade cassubts, or run cascade-train again."
-        )
-    if record.pop("checksum", None) != _checksum(record):
-        raise _damaged(path)
-    return record
+        names = set(_RUN.read(folder)["files"])
+    except InputError:
+        if not all((folder / name).is_file() for name in _EVERY_RUN):
+            return set()
+        names = {*_EVERY_RUN, "metrics.json", *(path.name for path in folder.glob("table-*.parquet"))}
+    return names | ({RECORD, PREVIOUS} if (folder / PREVIOUS / RECORD).is_file() else {RECORD})
 
 
-def read_run(folder: Path) -> tuple[Record, dict[str, bytes]]:
-    """Return the record and every file that it names, checked."""
-    folder = _current(folder)
-    record, files = _parse_record(folder), {}
-    for name, checksum in record["files"].items():
-        path = folder / name
-        if path.name != name or not path.is_file():
-            raise _damaged(path)
-        files[name] = path.read_bytes()
-        if sha256(files[name]).hexdigest() != checksum:
-            raise _damaged(path)
-    return record, files
-
-
-def _checksum(record: Record) -> str:
-    return sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
-
-
-def _damaged(path: Path) -> InputError:
-    return InputError(f"{path} is missing, altered or damaged: restore it from a copy, or run cascade-train again.")
+def _sha(content: bytes) -> str:
+    return sha256(content).hexdigest()

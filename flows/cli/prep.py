@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from cassubts.flows.cli.shell import Version, new_app, plain_errors, shown_progress, warn, with_flags
-from cassubts.flows.extras import require_dask
 from cassubts.pipeline.sources import SOURCES
 from cassubts.pipeline.stages.runner import Runner
 from cassubts.pipeline.task.options import PrepOptions
@@ -42,6 +41,8 @@ def _add_command(source: str) -> None:
     def command(prefect: Prefect = False, dask: Dask = None, **given: Any) -> None:
         resolve(options := PrepOptions(source, **given))
         if dask is not None:
+            from cassubts.flows.scheduling.jobs import require_dask
+
             require_dask()
         _tune_process()
         from cassubts.flows.summary import summary

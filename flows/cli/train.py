@@ -1,28 +1,23 @@
 """`cascade-train`: shards to a run."""
 
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-import msgspec
 from typer import Option
 
-from cassubts.flows.cli.shell import (
-    Version,
-    as_override,
-    new_app,
-    on_interrupt,
-    plain_errors,
-    read_changes,
-    shown_progress,
-    with_flags,
-)
+from cassubts.flows.cli import shell
+from cassubts.flows.options_file import as_fields, from_table, read_toml
+from cassubts.model.run_folder import restore
 from cassubts.model.settings import option
 from cassubts.model.train_options import SHORTHANDS, TrainOptions
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.storage.manifest import read_manifest
 
-app = new_app()
+if TYPE_CHECKING:
+    from cassubts.model.run import Run
+
+app = shell.new_app()
 
 
 @dataclass(frozen=True)
@@ -34,15 +29,16 @@ _FLAGS = sorted((each for each in fields(_Config) if each.metadata), key=lambda 
 
 
 @app.command(no_args_is_help=True)
-@plain_errors
-@with_flags(map(as_override, _FLAGS))
-@on_interrupt("Nothing was saved.")
+@shell.plain_errors
+@shell.with_flags(map(shell.as_override, _FLAGS))
+@shell.on_interrupt("Nothing was saved.")
 def main(
     changes: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other setting of the model; repeat for more.")
     ] = None,
-    config: Annotated[Path | None, Option(help="A TOML file of these options and settings. Flags beat it.")] = None,
-    version: Version = False,
+    config: Annotated[Path | None, Option(help="A TOML file of options and settings. Flags override it.")] = None,
+    kept: Annotated[Path | None, Option("--restore", help="Train nothing, but put RUN/previous back in use.")] = None,
+    version: shell.Version = False,
     **flags: Any,
 ) -> None:
     """Train a model on a folder of shards.
@@ -50,10 +46,14 @@ def main(
     Once a neural model has finished an epoch, Ctrl-C keeps its best so far. Otherwise, and for the ensemble, it saves
     nothing.
     """
+    if kept:
+        restore(kept)
+        print(f"{kept} is now the run in {kept.parent}")
+        return
     options = asdict(_read_config(config) if config else _Config())
-    changed = _as_fields(read_changes(changes, "patience=20"))
+    changed = as_fields(shell.read_changes(changes, "patience=20"), "--set")
     options["settings"] |= changed
-    options |= dict.fromkeys(changed.keys() & SHORTHANDS)  # --set beats the file too
+    options |= dict.fromkeys(changed.keys() & SHORTHANDS)  # --set overrides the file too
     options |= {name: value for name, value in flags.items() if value is not None}
     shards = options.pop("shards")
     TrainOptions(**options).check()
@@ -61,28 +61,52 @@ def main(
         raise InputError("Give --shards, a folder that cascade-prep wrote.")
     read_manifest(shards)
 
-    from cassubts.flows.run_summary import run_summary
     from cassubts.model.run import train
 
-    with shown_progress() as progress:
+    with shell.shown_progress() as progress:
         run = train(shards, **options, progress=progress, keep_interrupted=True)
     print(run_summary(run))
 
 
-def _as_fields(values: dict[str, Any]) -> dict[str, Any]:
-    return {name.replace("-", "_"): value for name, value in values.items()}
-
-
 def _read_config(path: Path) -> _Config:
     """Keys that are not options of the command are settings, as are those under `[settings]`."""
-
-    def beside(_: type, text: str) -> Path:
-        return path.parent / Path(text).expanduser()
-
+    table = read_toml(path)
     try:
-        content = _as_fields(msgspec.toml.decode(path.read_text("utf-8-sig")))
-        config = msgspec.convert(content, _Config, dec_hook=beside)
-    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: {error}. Mend it: it should be TOML, in UTF-8.") from None
-    loose = {name: value for name, value in content.items() if name not in vars(config)}
-    return replace(config, settings=loose | _as_fields(config.settings))
+        table = as_fields(table, "the file")
+        loose = {name: table.pop(name) for name in list(table) if name not in vars(_Config())}
+        table["settings"] = loose | as_fields(table.get("settings", {}), "settings")
+        return from_table(_Config, table, "the file", path.parent)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def run_summary(run: "Run") -> str:
+    from cassubts.model.evaluate.metrics import SCORES
+
+    metrics, facts = run.metrics, run.metrics["facts"]
+
+    def scores(of: dict[str, float | None]) -> list[str]:
+        return ["-" if of[key] is None else f"{of[key]:z.3f}" for key in SCORES]
+
+    test, epochs = metrics["test"], ""
+    if "best_epoch" in facts:
+        epochs = f", and kept epoch {facts['best_epoch']} of {facts['epochs']}"
+    table = [
+        ["", "cascades", *SCORES.values()],
+        *([name, f"{metrics[name]['cascades']:,}", *scores(metrics[name])] for name in ("train", "val", "test")),
+        ["test, training mean", "", *scores(test["training_mean"])],
+    ]
+    lines = [
+        f"{run.name} on {run.protocol}",
+        f"{'Interrupted after' if metrics['interrupted'] else 'Trained in'} {metrics['seconds']:.1f} s{epochs}. "
+        f"The log scale is {metrics['target']}.",
+        shell.text_table(table),
+    ]
+    if test.get("coverage") is not None:
+        lines.append(
+            f"The {metrics['level']:.0%} ranges hold {test['coverage']:.1%} of test cascades, "
+            f"and are {test['width_log']:.2f} wide on the log scale."
+        )
+    if facts.get("capped"):
+        lines.append(f"The model's cap on size touched {facts['capped']:,} cascades.")
+    return "\n".join([*lines, f"The run is in {run.path}"])

@@ -1,6 +1,7 @@
 """Blocks on a Dask cluster. Workers read and write shared storage, so only file names pass through the scheduler."""
 
 import logging
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
@@ -8,6 +9,7 @@ from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 from weakref import WeakSet
 
 from distributed import Client, Future, KilledWorker
@@ -93,5 +95,5 @@ def cluster_runner(address: str) -> Iterator[ClusterRunner]:
         dask = DaskTaskRunner(cluster_kwargs=local)
     else:
         dask = DaskTaskRunner(address=address, client_kwargs={"timeout": CONNECT_SECONDS})
-    with dask:
+    with patch.dict(os.environ), dask:  # a local cluster sets OMP_NUM_THREADS=1 here, which training would inherit
         yield ClusterRunner(dask)

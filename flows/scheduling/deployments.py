@@ -4,14 +4,18 @@ import asyncio
 import os
 import signal
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from threading import Timer
 from typing import Any, cast
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from prefect import Flow, get_client
-from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import DeploymentFilter, FlowFilter, FlowRunFilter
+from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy, FlowRun
+from prefect.client.schemas.sorting import FlowRunSort
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
@@ -23,8 +27,8 @@ from pydantic import TypeAdapter
 
 from cassubts.flows.prepare import prepare_flow
 from cassubts.flows.scheduling.jobs import ScheduledJob
-from cassubts.flows.scheduling.server import Server
 from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.storage.store import digest
 
 
 class _Serving(Runner):
@@ -38,10 +42,10 @@ class _Serving(Runner):
             later.start()
 
 
-def next_run(job: ScheduledJob) -> datetime:
+def next_run(job: ScheduledJob, after: datetime | None = None) -> datetime:
     """Ask the very code that Prefect's scheduler uses."""
     try:
-        dates = asyncio.run((CronSchedule if job.cron else IntervalSchedule)(**_timing(job)).get_dates(1))
+        dates = asyncio.run((CronSchedule if job.cron else IntervalSchedule)(**_timing(job)).get_dates(1, after))
     except ValueError:
         raise InputError(f"Job {job.name}: Prefect finds no next run for cron {job.cron!r}. Simplify it.") from None
     return dates[0].astimezone(ZoneInfo(job.timezone))
@@ -55,32 +59,32 @@ def plan(jobs: Sequence[ScheduledJob]) -> str:
     )
 
 
-def serve(jobs: Sequence[ScheduledJob], server: Server) -> None:
-    """Run the jobs as they fall due, until SIGTERM. Each uses every core, so they take turns."""
-    runner = _Serving("cascade-schedule", limit=1)
-    deployments = [cast(UUID, runner.add_deployment(_deployment(job))) for job in jobs]
-    if server.ours:
-        _close_abandoned_runs(deployments)
-    print(f"Prefect UI: {server.ui}\n{plan(jobs)}\nServing. Ctrl-C stops.", flush=True)
-    try:
-        asyncio.run(runner.start())
-    except Exception as error:
-        with get_client(sync_client=True) as client:
+def serve(jobs: Sequence[ScheduledJob], project: Path, ui: str) -> None:
+    """Run the jobs as they fall due, until SIGTERM. `project` tells them from others' jobs of the same name."""
+    runner = _Serving("cascade-schedule", limit=None)
+    with get_client(sync_client=True) as client:
+        for job in jobs:
+            deployment = cast(UUID, runner.add_deployment(_deployment(client, job, project)))
+            for run in _runs(client, deployment, "PENDING", "RUNNING"):  # these would hold the job's one slot
+                client.set_flow_run_state(run.id, Crashed(message="cascade-schedule was killed during this run."), True)
+            _catch_up(client, job, deployment)
+        print(f"Prefect UI: {ui}\n{plan(jobs)}\nServing. Ctrl-C stops.", flush=True)
+        try:
+            asyncio.run(runner.start())
+        except Exception as error:
             if client.api_healthcheck():
                 raise ConnectionError("The Prefect server stopped answering: start cascade-schedule again.") from error
-        raise
+            raise
 
 
-def deploy(jobs: Sequence[ScheduledJob], pool: str) -> None:
+def deploy(jobs: Sequence[ScheduledJob], project: Path, pool: str) -> None:
     with get_client(sync_client=True) as client:
         try:
             client.read_work_pool(pool)
         except ObjectNotFound:
-            raise InputError(
-                f"--pool {pool}: there is no such work pool. Make it with prefect work-pool create."
-            ) from None
-    for job in jobs:
-        _deployment(job, pool).apply()
+            raise InputError(f"--pool {pool}: no such work pool. Make it with prefect work-pool create.") from None
+        for job in jobs:
+            _catch_up(client, job, cast(UUID, _deployment(client, job, project, pool).apply()))
 
 
 def _timing(job: ScheduledJob) -> dict[str, Any]:
@@ -90,7 +94,9 @@ def _timing(job: ScheduledJob) -> dict[str, Any]:
     return {"interval": timedelta(seconds=job.seconds), "anchor_date": midnight, "timezone": job.timezone}
 
 
-def _deployment(job: ScheduledJob, pool: str | None = None) -> RunnerDeployment:
+def _deployment(
+    client: SyncPrefectClient, job: ScheduledJob, project: Path, pool: str | None = None
+) -> RunnerDeployment:
     job = job.anchored()
     flow: Flow[..., Any] = prepare_flow
     parameters: dict[str, Any] = {"options": _given(job.options), "dask": job.dask}
@@ -98,14 +104,22 @@ def _deployment(job: ScheduledJob, pool: str | None = None) -> RunnerDeployment:
         from cassubts.flows.train import train_flow
 
         flow, parameters["training"] = train_flow, _given(job.train)
-    deployment = RunnerDeployment.from_flow(
-        flow,
-        job.name,
+    about = f"Scheduled by cassubts for `{project.resolve()}`"
+    ours = {
+        each.name: each.description == about or each.parameters.get("options", {}).get("out") == str(job.outputs[0])
+        for each in client.read_deployments(flow_filter=FlowFilter.model_validate({"name": {"any_": [flow.name]}}))
+    }
+    apart = f"{job.name}-{digest(about)[:6]}"
+    deployment = flow.to_deployment(
+        job.name if ours.get(job.name, apart not in ours) else apart,
+        description=about,
+        concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
         schedule=Schedule(**_timing(job), active=True),
         paused=False,
         parameters=parameters,
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
+    assert isinstance(deployment, RunnerDeployment)
     deployment.work_pool_name = pool  # None, set like this, takes the job back from a pool
     return deployment
 
@@ -114,11 +128,21 @@ def _given(options: object) -> dict[str, Any]:
     return TypeAdapter(type(options)).dump_python(options, mode="json", exclude_defaults=True)
 
 
-def _close_abandoned_runs(deployments: list[UUID]) -> None:
-    """A run that died together with its server would show as running for ever."""
-    with get_client(sync_client=True) as client:
-        for run in client.read_flow_runs(
-            deployment_filter=DeploymentFilter.model_validate({"id": {"any_": deployments}}),
-            flow_run_filter=FlowRunFilter.model_validate({"state": {"type": {"any_": ["PENDING", "RUNNING"]}}}),
-        ):
-            client.set_flow_run_state(run.id, Crashed(message="cascade-schedule was killed during this run."), True)
+def _catch_up(client: SyncPrefectClient, job: ScheduledJob, deployment: UUID) -> None:
+    """If the job fell due since it last ran to its end, run it once. Overdue runs go: they have the old settings."""
+    now = datetime.now(UTC)
+    while overdue := _runs(client, deployment, "SCHEDULED", expected_start_time={"before_": now}):
+        for run in overdue:
+            client.delete_flow_run(run.id)
+    ended = _runs(client, deployment, "COMPLETED", "FAILED")
+    if next_run(job, (ended and ended[0].start_time) or client.read_deployment(deployment).created) < now:
+        client.create_flow_run_from_deployment(deployment)
+
+
+def _runs(client: SyncPrefectClient, deployment: UUID, *states: str, **conditions: Any) -> list[FlowRun]:
+    """Return a page of a job's runs in these states, the latest first."""
+    return client.read_flow_runs(
+        deployment_filter=DeploymentFilter.model_validate({"id": {"any_": [deployment]}}),
+        flow_run_filter=FlowRunFilter.model_validate({"state": {"type": {"any_": states}}, **conditions}),
+        sort=FlowRunSort.START_TIME_DESC,
+    )

@@ -1,12 +1,16 @@
-"""A scheduled job: what to prepare, when, and whether to train. All of it is checked without importing Prefect."""
+"""A scheduled job, and the TOML file that has a table for each. All of it is checked without importing Prefect."""
 
-from dataclasses import dataclass, replace
+import re
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from cronsim import CronSim, CronSimError
 
-from cassubts.flows.extras import require_dask
+from cassubts.flows.options_file import as_fields, from_table, read_toml
+from cassubts.model.settings import option
 from cassubts.model.train_options import TrainOptions
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.sources import SOURCES
@@ -20,11 +24,11 @@ from cassubts.pipeline.task.resolve import check_timezone, resolve
 class ScheduledJob:
     name: str
     options: PrepOptions
-    cron: str | None = None
-    interval: str | None = None
-    timezone: str = "UTC"
+    cron: str | None = option(None, "When to run, such as '0 3 * * *'.")
+    interval: str | None = option(None, "How often to run, such as 6h.")
+    timezone: str = option("UTC", "Zone of the schedule. Default: UTC.")
     train: TrainOptions | None = None
-    dask: str | None = None
+    dask: str | None = option(None, "Spread the blocks over the Dask cluster at this address, or 'local'.")
 
     @property
     def seconds(self) -> int | None:
@@ -45,7 +49,7 @@ class ScheduledJob:
         resolve(self.options)
         for path in (*(self.options.raw or ()), self.options.posts, self.options.follows):
             if path and not path.exists():
-                raise InputError(f"{path} does not exist: mend the name, or make it. A folder may be empty for now.")
+                raise InputError(f"{path} does not exist: fix the name, or make it. A folder may be empty for now.")
         refuse_foreign(self.options.out_path)
         if self.dask is not None:
             require_dask()
@@ -64,6 +68,45 @@ class ScheduledJob:
             follows=options.follows and options.follows.absolute(),
         )
         return replace(self, options=options, train=self.train and replace(self.train, out=run[0]))
+
+
+def require_dask() -> None:
+    if find_spec("prefect_dask") is None:
+        raise InputError('--dask needs the dask extra: run pip install ".[dask]" in your copy of cassubts.')
+
+
+def read_jobs(path: Path) -> list[ScheduledJob]:
+    """Return the file's jobs, checked. If any is wrong, the error has a line for each that is."""
+    jobs, problems = [], []
+    owners: dict[Path, str] = {}
+    for name, table in read_toml(path).items():
+        try:
+            jobs.append(job := _job(name, table, path.parent))
+            job.check()
+            for out in job.outputs:
+                if (owner := owners.setdefault(out.resolve(), name)) != name:
+                    raise InputError(f"Job {owner} writes {out} too, and each would undo the other: give another out.")
+        except InputError as error:
+            problems.append(f"{path}, job {name}: {error}")
+    if problems:
+        raise InputError("\n".join(problems))
+    if not jobs:
+        raise InputError(f'{path} has no jobs: add a table such as [nightly], with source = "weibo" and a cron.')
+    return jobs
+
+
+def _job(name: str, table: Any, folder: Path) -> ScheduledJob:
+    if not isinstance(table, dict) or "source" not in table:
+        raise InputError('A job is a table of its own, such as [nightly], with a line such as source = "weibo".')
+    if not re.fullmatch(r"\w[\w -]{0,99}", name):
+        raise InputError("Give it a name of up to 100 letters, digits, spaces, - and _.")
+    table = as_fields(table, "the job")
+    table["options"] = from_table(PrepOptions, table.get("options", {}), "options", folder, source=table.pop("source"))
+    for key in table.keys() & {each.name for each in fields(PrepOptions)} - {"timezone"}:
+        raise InputError(f"{key} is an option of cascade-prep: move it under [{name}.options].")
+    if (train := table.pop("train", False)) is not False:
+        table["train"] = from_table(TrainOptions, {} if train is True else train, "train", folder)
+    return from_table(ScheduledJob, table, "the job", folder, name=name)
 
 
 def _check_cron(cron: str) -> None:

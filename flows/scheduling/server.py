@@ -7,14 +7,13 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from threading import Event, Thread
 
 import httpx
 from prefect import get_client
 from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import APILogWorker
+from prefect.logging.handlers import APILogHandler
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from cassubts.pipeline.errors import InputError
@@ -24,24 +23,18 @@ HOST = "127.0.0.1"
 START_SECONDS, STOP_SECONDS, REVIVE_SECONDS = 300, 20, 2
 
 
-@dataclass(frozen=True)
-class Server:
-    ui: str
-    ours: bool
-
-
 @contextmanager
-def prefect_server(port: int | None = None, ui: bool = True) -> Iterator[Server]:
-    """Point Prefect at a server. One of ours takes `port`, or else Prefect's usual port if it is free, or else any."""
-    if server := configured_server():
-        yield server
+def prefect_server(port: int | None = None, ui: bool = True) -> Iterator[str]:
+    """Point Prefect at a server, and yield the address of its UI. Ours takes `port`, or else 4200 if free, or any."""
+    if address := configured_server():
+        yield address
         return
     with local_server(port, ui) as address, temporary_settings({PREFECT_API_URL: f"{address}/api"}):
-        yield Server(address, ours=True)
+        yield address
 
 
-def configured_server() -> Server | None:
-    """Return the server that PREFECT_API_URL or Prefect's profile names, if any."""
+def configured_server() -> str | None:
+    """Return the UI of the server that PREFECT_API_URL or Prefect's profile names, if any."""
     settings = get_current_settings()
     if not settings.api.url:
         return None
@@ -56,7 +49,7 @@ def configured_server() -> Server | None:
             f"No Prefect server answers at {_without_password(settings.api.url)} ({cause}): start it, check its "
             "password and that the address ends in /api, or unset PREFECT_API_URL."
         ) from None
-    return Server(_without_password(settings.ui_url or settings.api.url), ours=False)
+    return _without_password(settings.ui_url or settings.api.url)
 
 
 def _without_password(url: str) -> str:
@@ -81,7 +74,7 @@ def local_server(port: int | None, ui: bool) -> Iterator[str]:
         yield f"http://{HOST}:{port}"
     finally:
         done.set()
-        APILogWorker.drain_all(timeout=STOP_SECONDS)
+        APILogHandler().flush()
         EventsWorker.drain_all(timeout=STOP_SECONDS)
         _stop(server)
 
@@ -111,6 +104,7 @@ def _spawn(listener: socket.socket, address: str, ui: bool, log: Path) -> subpro
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(log.parent / "ui"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": address,  # or any web page could start runs here
+        "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
     }
     with log.open("ab") as output:
         return subprocess.Popen(

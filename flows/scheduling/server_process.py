@@ -1,4 +1,4 @@
-"""Prefect's server, on a socket that `flows.server` opened. It stops when its standard input closes."""
+"""Prefect's server, on a socket that `server.py` opened. It stops when its standard input closes."""
 
 import signal
 import socket

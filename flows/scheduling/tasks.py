@@ -3,14 +3,18 @@
 import errno
 import logging
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from prefect import State, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import deployment
+from prefect.settings import get_current_settings
 
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.stages.runner import Runner
+from cassubts.pipeline.storage.locks import lock
 
 R = TypeVar("R")
 
@@ -36,6 +40,12 @@ class FlowRunner(Runner):
 
     def stage(self, name: str, work: Callable[[], R]) -> R:
         return super().stage(name, lambda: as_task(name, work))
+
+
+def taking_turns() -> AbstractContextManager[object]:
+    """Wait for any other job on this machine, served or on a work pool, since each uses every core."""
+    (home := get_current_settings().home).mkdir(parents=True, exist_ok=True)
+    return lock(home / "cassubts-turn.lock", "ab") if deployment.id else nullcontext()
 
 
 def as_task(name: str, work: Callable[[], R], retried: bool = False) -> R:

@@ -1,6 +1,8 @@
-"""`manifest.json`, which names the current version of a shard folder, and the leases that keep a version alive."""
+"""The sealed JSON record that describes a folder, and the leases that keep a version of a shard folder alive."""
 
 import json
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -8,36 +10,54 @@ from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.storage.locks import lock
 from cassubts.pipeline.storage.store import digest
 
-FORMAT, FORMAT_VERSION = "cassubts-shards", 1
+FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
 Manifest = dict[str, Any]
 
 
-def seal(content: Manifest) -> Manifest:
-    """Add the format and the checksum."""
-    manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, **json.loads(json.dumps(content))}
-    return {**manifest, "checksum": digest(manifest)}
+@dataclass(frozen=True)
+class SealedRecord:
+    """A kind of JSON file that carries its format and its own checksum."""
+
+    name: str
+    format: str
+    folder: str
+    command: str
+    checksum: Callable[[Manifest], str]
+
+    def seal(self, content: Manifest) -> Manifest:
+        record = {"format": self.format, "format_version": FORMAT_VERSION, **json.loads(json.dumps(content))}
+        record.pop("checksum", None)
+        return {**record, "checksum": self.checksum(record)}
+
+    def read(self, folder: Path) -> Manifest:
+        path = folder / self.name
+        if not path.is_file():
+            raise InputError(
+                f"{folder} is not a {self.folder}, as it has no {self.name}: make one with {self.command}."
+            )
+        try:
+            record = json.loads(path.read_bytes())
+        except (ValueError, RecursionError):
+            raise self.damaged(path) from None
+        if not isinstance(record, dict) or record.get("format") != self.format:
+            raise InputError(f"{path} was not written by {self.command}: name a {self.folder}, or make one with it.")
+        if record.get("format_version") != FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has format version {record.get('format_version')}, and this release reads {FORMAT_VERSION}: "
+                f"upgrade cassubts, or run {self.command} again."
+            )
+        if record.get("checksum") != self.seal(record)["checksum"]:
+            raise self.damaged(path)
+        return record
+
+    def damaged(self, path: Path) -> InputError:
+        return InputError(f"{path} is missing, altered or damaged: run {self.command} again to rebuild it.")
 
 
-def read_manifest(folder: Path) -> Manifest:
-    path = folder / MANIFEST
-    if not path.is_file():
-        raise InputError(f"{folder} is not a shard folder, as it has no {MANIFEST}: make one with cascade-prep.")
-    try:
-        manifest = json.loads(path.read_bytes())
-    except (ValueError, RecursionError):
-        raise InputError(f"{path} is damaged: run cascade-prep again to rebuild it.") from None
-    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-        raise InputError(f"{path} was not written by cascade-prep: name a shard folder, or make one with it.")
-    if manifest.get("format_version") != FORMAT_VERSION:
-        raise InputError(
-            f"{folder} has format version {manifest.get('format_version')}, and this release reads {FORMAT_VERSION}: "
-            "upgrade cassubts, or run cascade-prep again."
-        )
-    if manifest.get("checksum") != digest({key: value for key, value in manifest.items() if key != "checksum"}):
-        raise InputError(f"{path} was altered or damaged: run cascade-prep again to rebuild it.")
-    return manifest
+_SHARDS = SealedRecord(MANIFEST, "cassubts-shards", "shard folder", "cascade-prep", digest)
+seal, read_manifest = _SHARDS.seal, _SHARDS.read
 
 
 def lease_name(manifest: Manifest) -> str:

@@ -1,6 +1,7 @@
 import errno
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
@@ -18,6 +19,7 @@ from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.prepare import prepare
 from cassubts.pipeline.shards import Shards
 from cassubts.pipeline.stages import order as build
+from cassubts.pipeline.storage.locks import lock
 from cassubts.pipeline.task.options import PrepOptions
 
 STAGES = {"Check inputs", "Read input", "Build graphs and snapshots", "Choose cohort", "Split", "Publish"}
@@ -96,9 +98,10 @@ def test_other_faults_fail_at_once_with_their_cause_and_keep_the_shards(api, run
     assert len(faults) == 1 and Shards(options["out"]).manifest == good
 
 
-def test_a_file_name_stays_text_in_the_summary(options, tmp_path):
-    raw = options["raw"][0].rename(tmp_path / "x\n![a](b)<img>.txt")
-    lines = markdown_summary(prepare("weibo", raw=raw, out=options["out"])).splitlines()
+def test_a_file_name_stays_text_in_the_summary(options):
+    prepared = prepare(**options)
+    prepared.manifest["notes"] = ["x\n![a](b)<img>.txt has a bad line."]
+    lines = markdown_summary(prepared).splitlines()
     assert [line[:4] for line in lines if "<img>" in line] == ["    "]
 
 
@@ -133,3 +136,9 @@ def test_two_simultaneous_flows_train_once(api, options, tmp_path):
     with ThreadPoolExecutor() as threads:
         first, second = (threads.submit(copy_context().run, train_flow, options, training) for _ in range(2))
     assert first.result().metrics["seconds"] == second.result().metrics["seconds"]
+
+
+def test_jobs_take_turns_however_they_are_started(monkeypatch):
+    monkeypatch.setenv("PREFECT__RUNTIME__DEPLOYMENT__ID", str(uuid4()))
+    with tasks.taking_turns() as turn, pytest.raises(BlockingIOError):
+        lock(Path(turn.name), "ab", wait=False)

@@ -4,8 +4,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from cassubts.flows.cli.train import app
-from cassubts.flows.run_summary import run_summary
+from cassubts.flows.cli.train import app, run_summary
 from cassubts.model.neural import trainer
 from cassubts.model.run import Run, train
 

@@ -128,3 +128,11 @@ def test_a_lost_scheduler_is_a_fault_that_may_pass(monkeypatch):
         workers.close()
         with pytest.raises(ConnectionError, match="lost its scheduler"):
             list(results)
+
+
+def test_a_local_cluster_leaves_the_thread_settings_as_they_were(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    monkeypatch.setattr(Runner, "workers", 1)
+    with cluster.cluster_runner("local") as runner:
+        assert list(runner.map(abs, [-1])) == [1]
+    assert "OMP_NUM_THREADS" not in os.environ

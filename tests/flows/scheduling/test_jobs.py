@@ -7,8 +7,7 @@ from typer.testing import CliRunner
 
 from cassubts.flows.cli.schedule import app
 from cassubts.flows.scheduling.deployments import next_run
-from cassubts.flows.scheduling.jobs import ScheduledJob
-from cassubts.flows.scheduling.jobs_file import read_jobs
+from cassubts.flows.scheduling.jobs import ScheduledJob, read_jobs
 from cassubts.model.train_options import TrainOptions
 from cassubts.pipeline.task.options import PrepOptions
 

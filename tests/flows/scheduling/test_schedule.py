@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx
@@ -13,11 +14,15 @@ import psutil
 import pytest
 from prefect.client.base import PrefectHttpxSyncClient
 from prefect.client.schemas.actions import WorkPoolCreate
+from prefect.states import Scheduled
 from typer.testing import CliRunner
 
 from benchmarks.simulate import simulate
 from cassubts.flows.cli.schedule import app
+from cassubts.flows.scheduling import deployments
+from cassubts.flows.scheduling.jobs import ScheduledJob
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.task.options import PrepOptions
 
 JOB = '[fresh]\nsource = "weibo"\ninterval = "4s"\noptions = {until = 2020-01-01}\n'
 
@@ -92,15 +97,19 @@ def test_a_new_file_gives_new_shards_and_a_bad_one_a_failed_run(serving, tmp_pat
         assert process.wait() == 0
 
 
-def test_a_kill_takes_the_server_along_and_a_restart_closes_the_abandoned_run(serving):
+def test_a_kill_takes_the_server_along_and_a_restart_frees_the_job(serving):
     flags = ("synthetic", "--cron", "0 0 29 2 *", "--port")
     with serving(*flags, "0") as (process, ui, _):
         [deployment] = post(ui, "deployments/filter")
-        run = {"flow_id": deployment["flow_id"], "deployment_id": deployment["id"], "state": {"type": "RUNNING"}}
-        assert post(ui, "flow_runs/", run)["state_type"] == "RUNNING"
+
+        def start():
+            run = post(ui, f"deployments/{deployment['id']}/create_flow_run", {})
+            return post(ui, f"flow_runs/{run['id']}/set_state", {"state": {"type": "PENDING"}})["state"]["type"]
+
+        assert (start(), start()) == ("PENDING", "CANCELLED")  # a slow job does not pile up
         process.kill()
     with serving(*flags, "0") as (process, ui, _):
-        assert len(runs(ui, "CRASHED")) == 1 and not runs(ui, "RUNNING")
+        assert len(runs(ui, "CRASHED")) == 1 and start() == "PENDING"
         process.terminate()
         assert process.wait() == 0
 
@@ -124,6 +133,43 @@ def test_jobs_go_to_a_work_pool(api, tmp_path, monkeypatch):
     assert (deployment.work_pool_name, deployment.entrypoint) == ("shards", "cassubts.flows.train.train_flow")
     folders = {"raw": [str(Path.cwd() / "data/raw/weibo")], "out": str(Path.cwd() / "data/processed/weibo")}
     assert deployment.parameters["options"] == {"source": "weibo", "window": "2h", **folders}
+
+
+def test_jobs_of_one_name_in_two_projects_stay_apart(api, tmp_path, monkeypatch):
+    api.create_work_pool(WorkPoolCreate(name="projects", type="process"))
+    for project in ("a", "b", "a", "b"):
+        (tmp_path / project).mkdir(exist_ok=True)
+        monkeypatch.chdir(tmp_path / project)
+        flags = ["weibo", "--cron", "0 0 29 2 *", "--out", "R&D", "--pool", "projects"]
+        assert "Deployed" in CliRunner().invoke(app, flags).stdout
+    outs = [each.parameters["options"]["out"] for each in api.read_deployments() if each.name.startswith("R_D")]
+    assert sorted(outs) == [str(tmp_path / "a/R&D"), str(tmp_path / "b/R&D")]
+
+
+def test_missed_runs_become_one_with_todays_settings(api, tmp_path, monkeypatch):
+    api.create_work_pool(WorkPoolCreate(name="missed", type="process"))
+
+    def due_after_deploying(window):
+        job = ScheduledJob("missed", PrepOptions("weibo", window=window), cron="0 0 29 2 *")
+        deployments.deploy([job], tmp_path, "missed")
+        deployment = api.read_deployment_by_name("prepare/missed").id
+        due = api.get_scheduled_flow_runs_for_deployments([deployment], datetime.now(UTC))
+        return deployment, [run.parameters["options"]["window"] for run in due]
+
+    class Later(datetime):
+        @staticmethod
+        def now(zone):
+            return datetime.now(zone) + timedelta(days=5 * 365)
+
+    deployment, due = due_after_deploying("1h")
+    assert not due
+    monkeypatch.setattr(deployments, "datetime", Later)
+    assert due_after_deploying("2h")[1] == ["2h"]  # as after a clean stop
+    for year in (2016, 2020, 2024):  # as after a crash
+        api.create_flow_run_from_deployment(
+            deployment, state=Scheduled(scheduled_time=datetime(year, 2, 29, tzinfo=UTC))
+        )
+    assert due_after_deploying("3h")[1] == ["3h"]
 
 
 def test_a_port_that_is_taken_is_named(server, user_env):
