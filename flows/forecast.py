@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from cassubts.flows.forecast_files import CREATOR, check_forecast_out, write_file, write_table
-from cassubts.flows.forecast_options import ForecastOptions, Place
+from cassubts.flows.forecast_options import CREATOR, ForecastOptions
+from cassubts.model.report.spreadsheet import csv_bytes
 from cassubts.model.run import LEVEL, Run
-from cassubts.model.run_folder import Record
-from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.prepare import observing
-from cassubts.pipeline.raw.files import find
+from cassubts.pipeline.prepare import observe
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.shards.view import View
+from cassubts.pipeline.stages.runner import silent
+from cassubts.pipeline.storage.encoding import to_parquet
+from cassubts.pipeline.storage.outputs import replace_file
 from cassubts.pipeline.task.cohort import local_time
+from cassubts.pipeline.task.durations import format_moment
 from cassubts.pipeline.task.protocol import SIDE_COLUMNS
 from cassubts.pipeline.task.reasons import describe
 
@@ -25,67 +28,76 @@ _NOT_LISTED = {
 }
 
 
-def forecast(
-    run: Run | Place, raw: Place | Sequence[Place], *, say: Callable[[str], object] = lambda note: None, **options: Any
-) -> pl.DataFrame:
-    """Do what `cascade-predict` does, and return a row for every cascade of the input, in its order.
+def forecast(run: Run | str | Path, raw: Any, *, say: Callable[[str], object] = silent, **options: Any) -> pl.DataFrame:
+    """Do what `cascade-predict` does, and return the rows of its file.
 
-    The keywords are the command's options: `forecast(run, "new.txt", at="3h,6h")`. Nothing is written unless `out`
-    or `plot` is given. `say` hears what was assumed about the input and what was left out of it.
+    `raw` is a path, a polars, pandas or Arrow table, or a list of those. The keywords are the command's options:
+    `forecast(run, "new.txt", at="3h,6h")`. Nothing is written unless `out` or `plot` is given. `say` hears what was
+    assumed about the input and what was left out of it.
     """
     run = run if isinstance(run, Run) else Run(run)
     asked = ForecastOptions.given(raw, **options)
     protocol, at = asked.check(run.record)
-    level = asked.level or LEVEL
     side = {name: getattr(asked, name) for name in run.record["needs"]}
-    for name in ("posts", "follows"):
-        if getattr(asked, name) and name not in side:
+    for name in SIDE_COLUMNS:
+        if getattr(asked, name) is not None and name not in side:
             say(f"--{name} is not read, as this run does not use it.")
-
-    with observing(protocol, _inputs(asked), **side) as folder:
-        shards = Shards(folder)
-        if protocol.timezone != run.protocol.timezone:  # the model knows the hours of the zone that it was trained in
-            shards.cascades = shards.cascades.with_columns(**local_time(shards.cascades["posted"], run.protocol))
-        cascades = shards.cascades
-        closed = ~cascades["open"].to_numpy()
-        rows = np.flatnonzero(closed)
-        place = pl.Series(np.where(closed, closed.cumsum() - 1, len(rows)))
-        predicted = run.predict(shards.view(rows), level=level, at=at).select(pl.all().extend_constant(None, 1))[place]
-        table = pl.DataFrame([cascades["cascade_id"], cascades["observed"], *predicted, _notes(cascades, run.record)])
-        if asked.out:
-            write_table(asked.out, table)
-        if asked.plot and len(rows):
-            from cassubts.model.report.curves import plot_curves
-
-            ending = asked.plot.suffix.lower().removeprefix(".")
-            write_file(asked.plot, plot_curves(run, shards.view(rows), level, at, ending, CREATOR))
-        elif asked.plot:
-            say(f"{asked.plot} is not drawn, as every window is still open.")
-        for kind in ("dropped", "skipped"):
-            for reason, count in shards.manifest["counts"][kind].items():
-                say(f"Left out {count:,}: {describe(reason, protocol)}.")
-        for note in shards.manifest["notes"]:
-            say(note)
+    shards = observe(protocol, asked.raw, side, but=asked.outputs())
+    if protocol.timezone != run.protocol.timezone:  # the model knows the hours of the zone that it was trained in
+        shards.cascades = shards.cascades.with_columns(**local_time(shards.cascades["posted"], run.protocol))
+    closed = shards.cascades["followed"].to_numpy() >= protocol.window
+    view, level = shards.view(np.flatnonzero(closed)), asked.level or LEVEL
+    predicted = _spread(run.predict(view, level=level, at=at), closed)
+    table = pl.DataFrame([*shards.cascades.select("cascade_id", "observed"), *predicted, _notes(shards, run)])
+    if asked.out:
+        replace_file(asked.out, csv_bytes(table) if asked.out.suffix.lower() == ".csv" else to_parquet(table))
+    if asked.plot:
+        _plot(asked.plot, run, view, level, at, say)
+    for kind in ("dropped", "skipped"):
+        for reason, count in shards.manifest["counts"][kind].items():
+            say(f"Left out {count:,}: {describe(reason, protocol)}.")
+    for note in shards.manifest["notes"]:
+        say(note)
     return table
 
 
-def _notes(cascades: pl.DataFrame, record: Record) -> pl.Series:
-    """Return each cascade's own note, and then any further reason to doubt its forecast."""
-    most = record["most_observed"]
-    doubts = {f"larger than any cascade in training, where the most observed was {most:,}": pl.col("observed") > most}
-    for table in record["needs"]:
-        doubts[_NOT_LISTED[table]] = pl.all_horizontal(pl.col(f"^{SIDE_COLUMNS[table]}.*$").is_null())
-    notes = (pl.when(~pl.col("open") & applies).then(pl.lit(note)) for note, applies in doubts.items())
-    return cascades.select(pl.concat_str("note", *notes, separator="; ", ignore_nulls=True))["note"].replace("", None)
+def _spread(rows: pl.DataFrame, places: Array) -> pl.DataFrame:
+    """Return the rows at the places that a mask marks, with nulls between them."""
+    return rows.select(pl.all().extend_constant(None, 1))[np.where(places, places.cumsum() - 1, len(rows))]
 
 
-def _inputs(asked: ForecastOptions) -> list[Path]:
-    """Return the raw files, once it is sure that no output would replace an input or anything else of the user's."""
-    outputs = {flag: path for flag, path in (("--out", asked.out), ("--plot", asked.plot)) if path}
-    tables = [path for path in (asked.posts, asked.follows) if path]
-    for flag, path in outputs.items():
-        if path.exists() and any(given.exists() and path.samefile(given) for given in (*asked.raw, *tables)):
-            raise InputError(f"{flag} {path} is also an input, and would be lost: give another {flag}.")
-        check_forecast_out(path, flag)
-    files = find(asked.raw, "the new cascades", but=[*outputs.values(), *tables])
-    return list(dict.fromkeys(file.path for file in files))
+def _plot(path: Path, run: Run, view: View, level: float, at: Sequence[int], say: Callable[[str], object]) -> None:
+    from cassubts.model.report.curves import plot_curves
+
+    if len(view):
+        replace_file(path, plot_curves(run, view, level, at, path.suffix.lower().removeprefix("."), CREATOR))
+    else:
+        say(f"{path} is not drawn, as no cascade has a forecast.")
+
+
+def _notes(shards: Shards, run: Run) -> pl.Series:
+    """Return why each cascade has no forecast, or every reason to doubt it."""
+    protocol, cascades, most = shards.protocol, shards.cascades, run.record["most_observed"]
+    observed, reason = pl.col("observed"), pl.col("reason")
+    unusual = {each: describe(each, protocol) for each in cascades["reason"].drop_nulls().unique()}
+    also_small = (reason == "outside_hours") & (observed < protocol.min_observed)
+    doubts = [
+        pl.format(
+            "outside the training cohort: {}{}",
+            reason.replace_strict(unusual, default=None, return_dtype=pl.String),
+            pl.when(also_small).then(pl.lit(f", and {describe('too_small', protocol)}")).otherwise(pl.lit("")),
+        ),
+        pl.when(observed > most).then(
+            pl.lit(f"larger than any cascade in training, where the most observed was {most:,}")
+        ),
+    ]
+    for table in run.record["needs"]:
+        unknown = pl.all_horizontal(pl.col(f"^{SIDE_COLUMNS[table]}.*$").is_null())
+        doubts.append(pl.when(unknown).then(pl.lit(_NOT_LISTED[table])))
+    closes = pl.when(pl.col("followed") < protocol.window).then(pl.col("posted") + protocol.window)
+    waiting = {
+        tick: f"window still open: no forecast until {format_moment(tick, protocol.clock, protocol.timezone)}"
+        for tick in cascades.select(closes.drop_nulls().unique()).to_series()
+    }
+    note = closes.replace_strict(waiting, default=pl.concat_str(doubts, separator="; ", ignore_nulls=True))
+    return cascades.select(note=note.cast(pl.String).replace("", None)).to_series()

@@ -1,7 +1,9 @@
 """What a user may ask of a forecast, checked against the run's record before anything heavy is imported."""
 
 import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.sources import SOURCES
 from cassubts.pipeline.storage.outputs import check_writable
 from cassubts.pipeline.task.durations import parse_until
-from cassubts.pipeline.task.options import PrepOptions
+from cassubts.pipeline.task.options import PrepOptions, listed
 from cassubts.pipeline.task.protocol import Protocol
 from cassubts.pipeline.task.resolve import resolve
 
@@ -22,34 +24,38 @@ _WRITTEN = {"timezone", *(each.name for source in ("paths", "events") for each i
 READER_OPTIONS = [option for option in fields(PrepOptions) if option.name in _WRITTEN]
 """The options of `cascade-prep` that say how a file is written, and so may differ for a new file."""
 
-Place = str | Path
+CREATOR = "cassubts cascade-predict"
+"""What a picture of ours names as its maker."""
+_OUR_COLUMNS = re.compile(
+    r"cascade_id,observed,predicted(,low,high(,predicted(_\d+(?:y|d|h|m|s|steps)),low\3,high\3)*)?,note"
+)
 
 
 @dataclass(frozen=True)
 class ForecastOptions:
-    raw: Sequence[Path]
+    raw: Sequence[Any]
     out: Path | None = None
     until: str | None = None
     skip_bad_lines: bool = False
-    posts: Path | None = None
-    follows: Path | None = None
+    posts: Any = None
+    follows: Any = None
     level: float | None = None
     at: str | Sequence[str] | None = None
     plot: Path | None = None
     reader: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def given(cls, raw: Place | Sequence[Place], **options: Any) -> "ForecastOptions":
+    def given(cls, raw: Any, **options: Any) -> "ForecastOptions":
         """Take the options as keywords, where None means the default and a path may be text."""
         options = {name: value for name, value in options.items() if value is not None}
-        options |= {name: Path(options[name]) for name in ("out", "posts", "follows", "plot") if name in options}
+        options |= {name: listed(options[name])[0] for name in ("out", "posts", "follows", "plot") if name in options}
         reader = {option.name: options.pop(option.name) for option in READER_OPTIONS if option.name in options}
-        return cls([Path(path) for path in ([raw] if isinstance(raw, Place) else raw)], **options, reader=reader)
+        return cls(listed(raw), **options, reader=reader)
 
     def check(self, record: Record) -> tuple[Protocol, list[int]]:
         """Return the rules by which to read the input, and the moments of `at` in ticks; or say what is wrong."""
         for path in self.raw:
-            if not path.exists():
+            if isinstance(path, Path) and not path.exists():
                 raise InputError(f"--raw {path}: there is no such file or folder.")
         for flag, target, endings in (("--out", self.out, TABLES), ("--plot", self.plot, PICTURES)):
             if target is not None and target.suffix.lower() not in endings:
@@ -69,6 +75,19 @@ class ForecastOptions:
             raise InputError(f"--level {self.level:g}: give a share between 0 and 1, such as 0.9.")
         trained = Protocol.from_json(record["protocol"])
         return self._protocol(trained), self._moments(trained)
+
+    def outputs(self) -> list[Path]:
+        """Return the files to be written, once it is sure that none would replace anything of the user's."""
+        outputs = {flag: path for flag, path in (("--out", self.out), ("--plot", self.plot)) if path}
+        given = [path for path in (*self.raw, self.posts, self.follows) if isinstance(path, Path)]
+        for flag, path in outputs.items():
+            if path.exists() and any(each.exists() and path.samefile(each) for each in given):
+                raise InputError(f"{flag} {path} is also an input, and would be lost: give another {flag}.")
+            if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or _is_ours(path))):
+                raise InputError(
+                    f"{path} exists and is not from cascade-predict, so it is left alone: give another {flag}."
+                )
+        return list(outputs.values())
 
     def _protocol(self, trained: Protocol) -> Protocol:
         reader = asdict(SOURCES[trained.source].options()) | trained.reader  # an older run may lack some
@@ -93,3 +112,16 @@ class ForecastOptions:
                     f"{trained.duration(trained.window)}, and within its horizon, {trained.duration(trained.horizon)}."
                 )
         return moments
+
+
+def _is_ours(path: Path) -> bool:
+    """A table to which someone has added a column is no longer ours."""
+    import polars as pl
+
+    with path.open("rb") as file, suppress(pl.exceptions.PolarsError):
+        if path.suffix.lower() == ".csv":
+            return bool(_OUR_COLUMNS.fullmatch(file.readline(1 << 20).decode("utf-8-sig", "replace").strip()))
+        if path.suffix.lower() == ".parquet":
+            return bool(_OUR_COLUMNS.fullmatch(",".join(pl.read_parquet_schema(file))))
+        return CREATOR.encode() in file.read(1 << 24)
+    return False

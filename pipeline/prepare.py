@@ -1,25 +1,31 @@
 """Preparation as users call it: raw input to a published shard folder, unless that is already up to date."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.raw.files import RawFile, find
+from cassubts.pipeline.raw.files import Frame, RawFile, find, is_frame
 from cassubts.pipeline.sources import SOURCES
 from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.stages.runner import Runner
+from cassubts.pipeline.storage.cache import Cache
 from cassubts.pipeline.storage.folder import Folder, stamp_of, writing
 from cassubts.pipeline.storage.manifest import FORMAT_VERSION, Manifest, seal
-from cassubts.pipeline.storage.store import digest
+from cassubts.pipeline.storage.store import MemoryStore, digest
 from cassubts.pipeline.task.options import PrepOptions
 from cassubts.pipeline.task.protocol import Protocol
 from cassubts.pipeline.task.resolve import resolve
+
+if TYPE_CHECKING:
+    from cassubts.pipeline.shards import Shards
+
+MOST_IN_MEMORY = 128 << 20  # bytes of raw files
 
 
 @dataclass(frozen=True)
@@ -35,56 +41,82 @@ class InputChanged(OSError):
 
 
 def prepare(source: str, **options: Any) -> Prepared:
-    """Do what `cascade-prep SOURCE` does. The keywords are its options: `prepare("weibo", window="2h")`."""
+    """Do what `cascade-prep SOURCE` does. The keywords are its options: `prepare("weibo", window="2h")`.
+
+    `raw`, `posts` and `follows` take polars, pandas and Arrow tables as well as paths.
+    """
     return run(PrepOptions(source, **options))
 
 
 def run(options: PrepOptions, runner: Runner | None = None) -> Prepared:
     protocol = resolve(options)
     raw = options.raw_paths if SOURCES[options.source].expects else []
-    if options.raw and not raw:
+    if options.raw is not None and not raw:
         raise InputError(f"{options.source} makes its own data: leave out --raw.")
     side = {"posts": options.posts, "follows": options.follows}
-    return _publish(protocol, raw, side, options.out_path, runner or Runner(), force=options.force)
+    finder = partial(_find, protocol, raw, side, [options.out_path])
+    return _publish(protocol, finder, options.out_path, runner or Runner(), options.force)
 
 
-@contextmanager
-def observing(
-    protocol: Protocol, raw: Sequence[Path], posts: Path | None = None, follows: Path | None = None
-) -> Iterator[Path]:
-    """Yield a temporary shard folder of new cascades, with no labels, for forecasting.
+def observe(
+    protocol: Protocol,
+    raw: Sequence[Any],
+    side: dict[str, Any] | None = None,
+    cache: Path | None = None,
+    since: int | None = None,
+    but: Sequence[Path] = (),
+) -> "Shards":
+    """Read new cascades, to forecast or score them, into shards that have no labels and no split.
 
-    Every cascade is kept, in input order, with `note` and `open` in place of `split` and `growth`.
-    `protocol.end` is the moment of the data; if None, that is when each file was last written.
+    Under a fixed window every cascade is kept, in the order of the input, with how long it was `followed` and the
+    `reason` for which training would have dropped it. The shards stay in memory, unless the input is too large for
+    that or `cache` names a folder, in which the next call finds what this one parsed. `but` lists
+    files in the raw folders that are no input.
     """
-    with TemporaryDirectory(prefix="cassubts-") as scratch:
-        side = {"posts": posts, "follows": follows}
-        yield _publish(protocol, raw, side, Path(scratch), Runner(), labelled=False).path
+    from cassubts.pipeline.shards import Shards
+    from cassubts.pipeline.stages.order import build
+
+    found = _find(protocol, raw, side or {}, [*but, *filter(None, [cache])])
+    job: dict[str, Any] = {"labelled": False, "since": since}
+    if cache or sum(file.size for file in found["raw"] if not isinstance(file, Frame)) > MOST_IN_MEMORY:
+        scratch = TemporaryDirectory(prefix="cassubts-")
+        shards = Shards(_publish(protocol, lambda: found, cache or Path(scratch.name), Runner(), **job).path)
+        weakref.finalize(shards, scratch.cleanup)
+        return shards
+    inputs = {name: [replace(file, digest=str(n)) for n, file in enumerate(files)] for name, files in found.items()}
+    store = MemoryStore()
+    built = build(Job(protocol, inputs.pop("raw"), store, Cache(store), Runner(), "", side=inputs, **job))
+    return Shards("the input", ({"fingerprint": "", "protocol": protocol.to_json(), **built}, store))
+
+
+def _find(protocol: Protocol, raw: Sequence[Any], side: dict[str, Any], but: list[Path]) -> dict[str, list[RawFile]]:
+    """Return the files of `raw`, and of each side table that is given."""
+    tables = {name: table for name, table in side.items() if table is not None}
+    for name, table in tables.items():
+        if not is_frame(table) and not Path(table).exists():
+            raise InputError(f"--{name} {table}: there is no such file.")
+    expects = SOURCES[protocol.source].expects or "path lines"
+    found = {"raw": find(raw, expects, but=[*but, *tables.values()])}
+    return found | {name: find([table], "a table") for name, table in tables.items()}
 
 
 def _publish(
     protocol: Protocol,
-    raw: Sequence[Path],
-    side: dict[str, Path | None],
+    finder: Callable[[], dict[str, list[RawFile]]],
     out: Path,
     runner: Runner,
-    labelled: bool = True,
     force: bool = False,
+    **job: Any,
 ) -> Prepared:
-    tables = {name: Path(path) for name, path in side.items() if path is not None}
-    for name, path in tables.items():
-        if not path.exists():
-            raise InputError(f"--{name} {path}: there is no such file.")
     if (name := str(out.absolute())).encode(errors="ignore") != bytes(out.absolute()):  # polars cannot open those
         raise InputError(f"{name!a} is not a UTF-8 name: give another --out.")
-    expects = SOURCES[protocol.source].expects or "path lines"
     with writing(out.absolute(), force, lambda: runner.say(f"Waiting for another run to finish {out}.")) as folder:
-        found = {"raw": find(raw, expects, but=[out, *tables.values()])}
-        found |= {name: find([path], "a table") for name, path in tables.items()}
-        stamps = {file.path: stamp_of(file.path) for files in found.values() for file in files}
+        found = finder()  # only now, since the inputs may have changed during the wait
+        paths = {file.path for files in found.values() for file in files if not isinstance(file, Frame)}
+        stamps = {path: stamp_of(path) for path in paths}
         inputs = runner.stage("Check inputs", lambda: _with_digests(found, folder))
         digests = {name: [(Path(str(each)).name, each.digest) for each in files] for name, files in inputs.items()}
-        fingerprint = digest([_release(), protocol.to_json(), digests])
+        fingerprint = digest([_release(), protocol.to_json(), digests, job])
         current = folder.current()
         if not force and current and current["fingerprint"] == fingerprint and folder.whole(current):
             return Prepared(out, current, up_to_date=True)
@@ -94,7 +126,7 @@ def _publish(
         files = inputs.pop("raw")
         runner.expect(sum(file.size for file in files))
         try:
-            built = build(Job(protocol, files, folder.store, folder.results, runner, _release(), labelled, inputs))
+            built = build(Job(protocol, files, folder.store, folder.results, runner, _release(), side=inputs, **job))
         except InputError:
             _check_unchanged(stamps)
             raise
@@ -108,7 +140,7 @@ def _publish(
 def _with_digests(found: dict[str, list[RawFile]], folder: Folder) -> dict[str, list[RawFile]]:
     digest_of = cache(folder.input_digest)
     return {
-        name: [replace(file, digest=digest([digest_of(file.path), file.member])) for file in files]
+        name: [replace(file, digest=file.digest or digest([digest_of(file.path), file.member])) for file in files]
         for name, files in found.items()
     }
 

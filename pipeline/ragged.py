@@ -1,15 +1,16 @@
 """Many cascades in a few flat arrays: what shards store and what models read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+T = TypeVar("T", "Ragged", "Graphs")
 MADE_UP_ROOT = "-1"  # in CasFlow's Twitter file, the root of every cascade; shards give it no user
 
 
@@ -40,7 +41,7 @@ class Ragged:
 
     @classmethod
     def group(cls, owner: Array, cascades: int, **columns: Array) -> Self:
-        """Pack columns whose rows are already sorted by `owner`."""
+        """Group columns whose rows are already sorted by `owner`."""
         return cls(bounds_of(owner, cascades), columns)
 
     @classmethod
@@ -87,7 +88,7 @@ class Graphs:
     nodes:     `time`, `parent`, `depth`, `in_degree`, `out_degree`. The root comes first, the rest by time.
                `parent` and `depth` describe the tree of first reposts; the root is its own parent.
     events:    `time`, `source`, `target`, `step`, `counted`, `first`, by time. The post and self-reposts have
-               `source == target`. `counted` rows are the entries; the others are citer-to-citer edges. `first`
+               `source == target`. `counted` rows are the cascade's events; the others are citer-to-citer edges. `first`
                marks the earliest row of each distinct edge, so those rows are the graph.
     changes:   `step`, `node`, `in_degree`, `out_degree`, by step and node: the neighbours that the node gains.
                A `window` snapshot is its own step's rows; any other is the sum of the rows up to its step.
@@ -127,3 +128,30 @@ def run_starts(*keys: Array) -> Array:
     starts = np.ones(len(keys[0]), bool)
     np.logical_or.reduce([key[1:] != key[:-1] for key in keys], out=starts[1:])
     return starts
+
+
+def in_order(lots: Iterable[tuple[Array, T]]) -> T:
+    """Join lots of cascades, each given with their places in the result."""
+    places, parts = zip(*lots, strict=True)
+    joined, order = parts[0] if len(parts) == 1 else parts[0].concat(parts), np.argsort(np.concatenate(places))
+    return joined if (order == np.arange(len(order))).all() else joined.take(order)
+
+
+def count_before(events: Ragged, cascades: Array, times: Array) -> Array:
+    """Return how many events each of `cascades` has before each of its `times`. Its `time` column must be sorted."""
+    cascades = cascades.reshape(-1, *[1] * (times.ndim - 1))
+    wanted = (cascades << 32) + np.clip(times, 0, 2**32 - 1)
+    return np.searchsorted((events.owner << 32) + events["time"], wanted) - events.offsets[cascades]
+
+
+def cuts(weights: Array, most: int) -> Array:
+    """Return where to split rows so that the weights of each part, less its last row's, come to under `most`."""
+    return np.flatnonzero(np.diff(offsets_of(weights)[:-1] // most)) + 1
+
+
+def narrow(numbers: Array) -> Array:
+    """Return whole numbers in the smallest type that holds them. Hashes, and all other arrays, stay as they are."""
+    if numbers.dtype.kind not in "iu" or numbers.dtype == np.uint64:
+        return numbers
+    largest = max(int(numbers.max(initial=0)), -int(numbers.min(initial=0)))
+    return numbers.astype(np.min_scalar_type(-largest - 1))

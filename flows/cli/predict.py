@@ -1,14 +1,21 @@
 """`cascade-predict`: a run and new raw cascades to forecasts."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from cassubts.flows.cli.shell import Version, as_override, new_app, on_interrupt, plain_errors, with_flags
+from cassubts.flows.cli.shell import (
+    Version,
+    as_override,
+    new_app,
+    on_interrupt,
+    plain_errors,
+    text_table,
+    warn,
+    with_flags,
+)
 from cassubts.flows.forecast_options import READER_OPTIONS, ForecastOptions
-from cassubts.flows.text_table import aligned
 from cassubts.model.devices import check_device
 from cassubts.model.run_folder import read_record
 
@@ -29,7 +36,7 @@ def main(
     raw: Annotated[list[Path], Option(metavar="<path>", help="New cascades, as the run's source; repeatable.")],
     out: Annotated[Path, Option(help="The forecast file: .csv or .parquet.")],
     until: Annotated[
-        str | None, Option(help="The moment of the data; for dblp the last complete year. Default: when last written.")
+        str | None, Option(help="The moment of the data, or now; for dblp the last whole year. Default: inferred.")
     ] = None,
     skip_bad_lines: Annotated[bool, Option("--skip-bad-lines", help="Drop and count malformed lines.")] = False,
     posts: Annotated[Path | None, Option(help="The new posts' table, if the run uses one.")] = None,
@@ -54,7 +61,7 @@ def main(
     table = forecast(Run(run, device), raw, say=notes.append, **options)
     print(_preview(table))
     for note in notes[:MOST_NOTES]:
-        print(note, file=sys.stderr)
+        warn(note)
     waiting = table["predicted"].null_count()
     print(f"{len(table):,} cascade{'s' * (len(table) != 1)} in {out}", end="")
     print(f"; the window is still open for {waiting:,}" if waiting else "")
@@ -62,8 +69,7 @@ def main(
 
 def _preview(table: "pl.DataFrame") -> str:
     def cell(value: object) -> str:
-        text = "" if value is None else f"{value:,.1f}" if isinstance(value, float) else str(value)
-        return text if text.isprintable() else repr(text)
+        return "" if value is None else f"{value:,.1f}" if isinstance(value, float) else str(value)
 
     lines = [table.columns, *([cell(value) for value in row] for row in table.head(SHOWN).rows())]
-    return "\n".join(aligned(lines, left=(0, table.width - 1)) + ["..."] * (len(table) > SHOWN))
+    return text_table(lines, left=(0, table.width - 1)) + "\n..." * (len(table) > SHOWN)

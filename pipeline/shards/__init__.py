@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.ragged import MADE_UP_ROOT, Array, Graphs, Ragged
+from cassubts.pipeline.ragged import MADE_UP_ROOT, Array, Graphs, Ragged, count_before, in_order
+from cassubts.pipeline.shards.cascades import Cascades
 from cassubts.pipeline.shards.view import Labels, View
 from cassubts.pipeline.storage.encoding import from_parquet, from_tensors
-from cassubts.pipeline.storage.manifest import lease
+from cassubts.pipeline.storage.manifest import Manifest, lease
 from cassubts.pipeline.storage.store import Store
 from cassubts.pipeline.task.protocol import Protocol
 
@@ -27,15 +28,17 @@ class Shards:
     Cascades are addressed by their row in `cascades`. Every file is checked when it is first read.
     """
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, unpublished: tuple[Manifest, Store] | None = None) -> None:
         self.path = Path(path)
-        self.manifest, held = lease(self.path)
-        if held:
-            weakref.finalize(self, held.close)
+        if unpublished:
+            self.manifest, self._store = unpublished
+        else:
+            (self.manifest, held), self._store = lease(self.path), Store(self.path.absolute())
+            if held:
+                weakref.finalize(self, held.close)
         self.protocol = Protocol.from_json(self.manifest["protocol"])
         self.fingerprint: str = self.manifest["fingerprint"]
-        self._store = Store(self.path.absolute())
-        self._checked: dict[str, Path] = {}
+        self._checked: dict[str, Path | bytes] = {}
 
     def __len__(self) -> int:
         return self.manifest["counts"]["kept"]
@@ -50,6 +53,7 @@ class Shards:
 
     def rows(self, split: str) -> Array:
         """Return the rows of `train`, `val` or `test`."""
+        self._require_window()
         if split not in (splits := self.manifest["counts"]["splits"]):
             raise InputError(f"Unknown split {split!r}: choose from {', '.join(splits)}.")
         return np.flatnonzero((self.cascades["split"] == split).to_numpy())
@@ -60,23 +64,37 @@ class Shards:
             for number in range(len(names)):
                 self._file(kind, number)
 
+    def any_age(self) -> Cascades:
+        """Return every event of shards that were made with `--window any`, to take views from."""
+        if not self.protocol.any_age:
+            raise InputError(
+                f"{self.path} has one fixed window, and this needs every age: prepare it with --window any."
+            )
+        return Cascades(self.protocol, self.cascades, self.manifest["moment"], self._tables)
+
     def view(self, rows: Array | None = None) -> View:
         """Return these cascades, or all, as queries at the window. It has no labels."""
+        self._require_window()
         rows = self._chosen(rows)
-        queries = self.cascades[rows].drop("growth", "split", "nodes", "edges", strict=False)
+        queries = self.cascades[rows].drop("growth", "split", "nodes", "edges", "followed", "reason", strict=False)
         queries = queries.with_columns(age=pl.lit(self.protocol.window, pl.Int64))
         return View(self.protocol, queries, rows, lambda rows, ages, users: self._graphs(rows, users))
 
     def labels(self, rows: Array | None = None) -> Labels:
         """Return the labels of `view(rows)`. Those outside `train` are held out."""
+        self._require_window()
         rows = self._chosen(rows)
-        growth, split = self.cascades[rows].select("growth", "split")
-        return Labels(growth.to_numpy(), (split != "train").to_numpy(), rows, self._later)
+        growth, held_out = (
+            self.cascades["growth"].to_numpy()[rows],
+            (self.cascades["split"] != "train").to_numpy()[rows],
+        )
+        followed = np.full(len(rows), self.protocol.horizon)
+        return Labels(growth, held_out, followed, rows, np.zeros_like(growth), self._count_later)
 
     def chunks(self, rows: Array | None = None, users: bool = False) -> Iterator[tuple[Array, Graphs]]:
         """Yield the inputs of these rows, or of all, a shard at a time, each with its cascades' rows."""
-        rows = self._chosen(rows)
-        return ((rows[places], graphs) for places, graphs in self._graphs(rows, users))
+        view = self.view(rows)
+        return ((view.rows[places], graphs) for places, graphs in view.chunks(users))
 
     def graphs(self, rows: Array | None = None, users: bool = False) -> Graphs:
         """Return the inputs of these rows, or of all, in that order."""
@@ -84,8 +102,8 @@ class Shards:
 
     def later(self, rows: Array | None = None) -> Ragged:
         """As `graphs`, for the sorted `time` of each event from the window to the horizon. Never an input."""
-        places, parts = zip(*self._later(self._chosen(rows)), strict=True)
-        return Ragged.concat(parts).take(np.argsort(np.concatenate(places)))
+        self._require_window()
+        return in_order(self._tables("later", self._chosen(rows)))
 
     def later_edges(self, cascade_id: str) -> pl.DataFrame:
         """Return one cascade's `time`, `parent`, `user` and `counted` from the window to the horizon."""
@@ -132,7 +150,7 @@ class Shards:
     def _index(self) -> pl.DataFrame:
         return from_parquet(self._file("index"))
 
-    def _file(self, kind: str, number: int = 0) -> Path:
+    def _file(self, kind: str, number: int = 0) -> Path | bytes:
         name = self.manifest["files"][kind][number]
         if name not in self._checked:
             self._checked[name] = self._store.checked(name)
@@ -145,24 +163,33 @@ class Shards:
         """Yield each shard that is needed, the places in `rows` of those that it holds, and their rows in it."""
         shard, inside = (self._index[name].to_numpy()[rows].astype(np.int64) for name in ("shard", "row"))
         order = np.lexsort((inside, shard))
-        for places in np.split(order, np.flatnonzero(np.diff(shard[order])) + 1):
+        for places in np.split(order, np.flatnonzero(np.diff(shard[order])) + 1) if len(self) else ():
             yield int(shard[places[0]]) if len(places) else 0, places, inside[places]
 
     def _graphs(self, rows: Array, users: bool) -> Iterator[tuple[Array, Graphs]]:
         for number, places, inside in self._by_shard(rows):
-            structure, snapshots = self._file("graphs", number), self._file("snapshots", number)
-            graphs = Graphs(
-                from_tensors(structure, "nodes"),
-                from_tensors(structure, "events"),
-                from_tensors(snapshots, "changes"),
-                from_tensors(snapshots, "snapshots")["count"],
-                from_parquet(self._file("users", number))["user"] if users else None,
-            )
+            tables = from_tensors(self._file("graphs", number)) | from_tensors(self._file("snapshots", number))
+            names = from_parquet(self._file("users", number))["user"] if users else None
+            graphs = Graphs(tables["nodes"], tables["events"], tables["changes"], tables["snapshots"]["count"], names)
             yield places, graphs if np.array_equal(inside, np.arange(len(graphs))) else graphs.take(inside)
 
-    def _later(self, rows: Array) -> Iterator[tuple[Array, Ragged]]:
+    def _tables(self, kind: str, rows: Array) -> Iterator[tuple[Array, Ragged]]:
         for number, places, inside in self._by_shard(rows):
-            yield places, from_tensors(self._file("later", number), "later").take(inside)
+            table = from_tensors(self._file(kind, number))[kind]
+            yield places, table if np.array_equal(inside, np.arange(len(table))) else table.take(inside)
+
+    def _count_later(self, rows: Array, ages: Array) -> Array:
+        counts = np.zeros(ages.shape, np.int64)
+        for places, later in self._tables("later", rows):
+            counts[places] = count_before(later, np.arange(len(places)), ages[places])
+        return counts
+
+    def _require_window(self) -> None:
+        if self.protocol.any_age:
+            raise InputError(
+                f"{self.path} was made with --window any, so it has no split and no stored graphs: "
+                "use cascade-backtest, or prepare it with one window, such as --window 1h."
+            )
 
     def _frame(self, table: Ragged, **leading: Array | pl.Series | None) -> pl.DataFrame:
         ids = self.cascades["cascade_id"].gather(table.owner)

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
 
-from cassubts.pipeline.ragged import Array, Graphs, Ragged
+from cassubts.pipeline.ragged import Array, Graphs, in_order
 from cassubts.pipeline.task.protocol import Protocol
+
+if TYPE_CHECKING:
+    from cassubts.pipeline.shards.cascades import Cascades
 
 
 @dataclass(frozen=True)
@@ -21,28 +24,29 @@ class View:
 
     protocol: Protocol
     queries: pl.DataFrame
-    _rows: Array
+    rows: Array
     """Each query's cascade, as a row of the table that the view was taken from."""
     _graphs: Callable[[Array, Array, bool], Iterator[tuple[Array, Graphs]]]
+    cascades: "Cascades | None" = None
+    """For any-age shards, all that had happened by the latest query's moment. A query may use only its own past."""
 
     def __len__(self) -> int:
         return len(self.queries)
 
     def take(self, places: Array) -> Self:
         """Return these queries, in this order."""
-        return replace(self, queries=self.queries[places], _rows=self._rows[places])
+        return replace(self, queries=self.queries[places], rows=self.rows[places])
 
     def chunks(self, users: bool = False) -> Iterator[tuple[Array, Graphs]]:
         """Yield the queries' graphs a bounded number at a time, each lot with its places in `queries`.
 
         Which queries come together depends on the order of the raw input: let no result depend on it.
         """
-        return self._graphs(self._rows, self.queries["age"].to_numpy(), users)
+        return self._graphs(self.rows, self.queries["age"].to_numpy(), users)
 
     def graphs(self, users: bool = False) -> Graphs:
         """Return every query's graph, in order."""
-        places, parts = zip(*self.chunks(users), strict=True)
-        return Graphs.concat(parts).take(np.argsort(np.concatenate(places)))
+        return in_order(self.chunks(users))
 
 
 @dataclass(frozen=True)
@@ -50,11 +54,15 @@ class Labels:
     """What came after each query of a view, in the view's order."""
 
     growth: Array
-    """The events from the query's moment to the horizon."""
+    """The events from the query's moment to the horizon, or as far as it was followed."""
     held_out: Array
     """Marks the queries of `val`, on which a model stops early and makes its choices."""
+    followed: Array
+    """The age up to which growth is known: the horizon, unless the cascade is young."""
     _rows: Array
-    _later: Callable[[Array], Iterator[tuple[Array, Ragged]]]
+    _counted: Array
+    """What `_count_before` gives at the query's age."""
+    _count_before: Callable[[Array, Array], Array]
 
     @property
     def train(self) -> Array:
@@ -65,12 +73,9 @@ class Labels:
         return np.flatnonzero(self.held_out)
 
     def take(self, places: Array) -> Self:
-        return replace(self, growth=self.growth[places], held_out=self.held_out[places], _rows=self._rows[places])
+        return replace(self, **{name: each[places] for name, each in vars(self).items() if not callable(each)})
 
-    def growth_by(self, times: Array) -> Array:
-        """Return the growth before each of these rising times since the post, as [queries, times]."""
-        counts, width = np.zeros((len(self.growth), len(times)), np.int64), len(times) + 1
-        for places, later in self._later(self._rows):
-            cell = later.owner * width + np.searchsorted(times, later["time"], "right")
-            counts[places] = np.bincount(cell, minlength=len(places) * width).reshape(-1, width)[:, :-1].cumsum(1)
-        return counts
+    def growth_by(self, ages: Array) -> Array:
+        """Return the growth before `ages`, [ages] or [queries, ages], as [queries, ages]. It stops at `followed`."""
+        counts = self._count_before(self._rows, np.minimum(ages, self.followed[:, None]))
+        return np.maximum(counts - self._counted[:, None], 0)

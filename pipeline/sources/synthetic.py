@@ -51,7 +51,7 @@ def neighbours(graph: "nx.Graph[int]") -> Ragged:
 
 
 def _read(protocol: Protocol, stored: Path, numbers: range) -> Events:
-    network, reader = from_tensors(stored, "network"), protocol.reader
+    network, reader = from_tensors(stored)["network"], protocol.reader
     models = {"ic": independent_cascade(reader["probability"]), "lt": linear_threshold(reader["threshold"])}
     chosen = list(models) if reader["spread"] == "both" else [reader["spread"]]
     cascades: list[pl.DataFrame] = []

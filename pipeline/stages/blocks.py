@@ -17,6 +17,9 @@ from cassubts.pipeline.stages.runner import Task
 from cassubts.pipeline.stages.shard import build_shard
 
 _SETTLED_LATER = dict.fromkeys(("end", "split", "shares", "seed", "name", "target"))
+_NO_CASCADES = dict.fromkeys(("cascade_id", "root", "reason"), str) | dict.fromkeys(
+    ("posted", "observed", "followed", "shard", "row"), int
+)
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Read:
 
 def read_captures(job: Job, captures: list[Capture]) -> list[Read]:
     """Build the shards of the captures that are not cached. Their blocks share one pool, however small the files."""
-    rules = ["shards", job.release, job.protocol.to_json() | _SETTLED_LATER]
+    rules = ["shards", job.release, job.labelled, job.protocol.to_json() | _SETTLED_LATER]
     missing = {each.key: each for each in reversed(captures) if not job.cache.holds([rules, each.key])}
     built: dict[str, list[dict[str, Any]]] = {key: [] for key in missing}
     owners: deque[Capture] = deque()
@@ -76,4 +79,6 @@ def gather(job: Job, reads: list[Read]) -> tuple[pl.DataFrame, pl.DataFrame]:
         )
         surveys.append(stacked(read, "survey").with_columns(capture=number))
         shard += len(read.blocks)
-    return (pl.concat(tables).with_row_index("position"), pl.concat(surveys)) if tables else (pl.DataFrame(),) * 2
+    if not tables:
+        return pl.DataFrame(schema=_NO_CASCADES), pl.DataFrame()
+    return pl.concat(tables, how="diagonal").with_row_index("position"), pl.concat(surveys, how="diagonal")

@@ -10,6 +10,7 @@ import polars as pl
 
 from cassubts.pipeline.ragged import MADE_UP_ROOT, Array, Ragged, run_starts
 
+_NOBODY = "\0"
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -30,6 +31,8 @@ def build_graphs(roots: pl.Series, rows: pl.DataFrame) -> tuple[Ragged, Edges, p
     `rows` has `cascade` (a position in `roots`), `time`, `parent`, `user` and `counted`.
     """
     cascade, time = rows["cascade"].to_numpy().astype(np.int64), rows["time"].to_numpy()
+    if roots.has_nulls() or rows["user"].has_nulls():
+        roots, rows = _name_nobodies(roots, rows)
     nodes, users, source, target = _number_nodes(roots, rows, cascade, time)
     counted = rows["counted"].to_numpy()
     size = len(users)
@@ -46,6 +49,17 @@ def build_graphs(roots: pl.Series, rows: pl.DataFrame) -> tuple[Ragged, Edges, p
         "out_degree": np.bincount(source[first], minlength=size),
     }
     return Ragged(nodes.offsets, columns), Edges(cascade, time, source, target, counted, first), users
+
+
+def _name_nobodies(roots: pl.Series, rows: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame]:
+    """Give each event by nobody a name of its own, whatever the order of the rows. A post's is its root's."""
+    nobody = rows["user"].is_null().arg_true()
+    copy = pl.int_range(pl.len()).over("cascade", "time", "parent")
+    names = rows[nobody].select(
+        pl.concat_str(pl.lit(_NOBODY), "time", copy, "parent", separator=" ", ignore_nulls=True)
+    )
+    users = rows["user"].cast(pl.String).scatter(nobody, names.to_series())
+    return roots.cast(pl.String).fill_null(f"{_NOBODY} 0 0"), rows.with_columns(user=users)
 
 
 def order_by(key: Array, tie_break: Array | pl.Series) -> Array:
@@ -105,8 +119,8 @@ def _number_nodes(
     source[named] = node[len(roots) + len(rows) :]
     nodes = Ragged.group(owner[mention], len(roots), time=np.maximum(earliest[order] - 1, 0))
     users = names.gather(mention).rename("user")
-    if (made_up := roots == MADE_UP_ROOT).any():
-        users = users.scatter(nodes.offsets[:-1][made_up.to_numpy()], None)
+    if (made_up := users.str.starts_with(_NOBODY) | (users == MADE_UP_ROOT)).any():
+        users = users.set(made_up, None)
     return nodes, users, source, node[len(roots) : len(roots) + len(rows)]
 
 

@@ -1,6 +1,7 @@
 """One block of events to one shard. This is all the work that is spread over cores or machines."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,14 @@ import polars as pl
 
 from cassubts.pipeline.events import Events
 from cassubts.pipeline.ragged import Array, Graphs, Ragged, offsets_of
-from cassubts.pipeline.stages.graphs import build_graphs
+from cassubts.pipeline.shards.ids import hash_ids
+from cassubts.pipeline.stages.graphs import build_graphs, order_by
 from cassubts.pipeline.stages.snapshots import sample_snapshots
 from cassubts.pipeline.storage.encoding import to_parquet, to_tensors
 from cassubts.pipeline.storage.store import Store
 from cassubts.pipeline.task.cohort import label
 from cassubts.pipeline.task.coverage import survey
+from cassubts.pipeline.task.durations import LONGEST
 from cassubts.pipeline.task.protocol import Protocol
 
 
@@ -31,24 +34,14 @@ def build_shard(
     files: dict[str, str] = {}
     nodes, edges = np.zeros((2, len(keep)), np.int64)
     if keep.any():
-        time = events.events["time"].to_numpy()
-        kept = np.repeat(keep, cascades["events"].to_numpy())
-        observed = kept & (time < protocol.window)
-        rows = _rows(events, observed, row, 0, protocol.window)
-        graphs = sample_snapshots(*build_graphs(cascades["root"].filter(keep), rows), protocol)
-        files = _write_inputs(graphs, store)
-        nodes[keep] = graphs.nodes.sizes
-        edges[keep] = np.add.reduceat(graphs.nodes["in_degree"], graphs.nodes.offsets[:-1])
-        if labelled:
-            later = kept & ~observed & (time < protocol.horizon)
-            growth = cascades["growth"].to_numpy()[keep]
-            key = np.repeat(np.arange(len(growth)) << 32, growth) | time[np.flatnonzero(later)]
-            key.sort()
-            times = Ragged(offsets_of(growth), {"time": key.astype(np.int32)})
-            files["later"] = store.put("shards/later.safetensors", to_tensors(later=times))
-            if protocol.later_edges:
-                table = _rows(events, later, row, protocol.window, protocol.horizon).rename({"cascade": "row"})
-                files["later_edges"] = store.put("shards/later_edges.parquet", to_parquet(table.sort(pl.all())))
+        kept = _Kept(events, cascades.filter(keep), np.repeat(keep, cascades["events"].to_numpy()), row)
+        if protocol.any_age:
+            files = _write_events(kept, protocol, store)
+        else:
+            graphs = sample_snapshots(*build_graphs(kept.cascades["root"], kept.span(0, protocol.window)), protocol)
+            files = _write_graphs(graphs, store) | (_write_later(kept, protocol, store) if labelled else {})
+            nodes[keep] = graphs.nodes.sizes
+            edges[keep] = np.add.reduceat(graphs.nodes["in_degree"], graphs.nodes.offsets[:-1])
     bad = cascades["problem"].is_not_null().arg_true()
     placed = cascades.hstack([pl.Series("row", row), pl.Series("nodes", nodes), pl.Series("edges", edges)])
     return {
@@ -62,19 +55,61 @@ def build_shard(
     }
 
 
-def _rows(events: Events, chosen: Array, row: Array, start: int, stop: int) -> pl.DataFrame:
-    """Return the chosen entries, and the kept cascades' links from `start` to `stop`, with cascades renumbered."""
-    rows = events.events.filter(pl.Series(chosen)).lazy()
-    rows = rows.select("cascade", "time", parent=events.parent, user=events.user, counted=True)
-    table = rows.collect(engine="in-memory")
-    if events.links is not None:
-        links = events.links.filter(pl.col("time").is_between(start, stop, "left"))
-        links = links.filter(row[links["cascade"].to_numpy()] >= 0)
-        table = pl.concat([table, links.select("cascade", "time", "parent", "user", counted=False)])
-    return table.with_columns(cascade=row[table["cascade"].to_numpy()]).rechunk()
+@dataclass(frozen=True)
+class _Kept:
+    """The cascades of a block that go into its shard."""
+
+    block: Events
+    cascades: pl.DataFrame
+    events: Array
+    """Marks their events in the block."""
+    row: Array
+    """The row in the shard of each of the block's cascades, or -1."""
+
+    def between(self, start: int, stop: int) -> Array:
+        time = self.block.events["time"].to_numpy()
+        return self.events & (time < stop) & (time >= start if start else True)
+
+    def span(self, start: int, stop: int) -> pl.DataFrame:
+        """Return their events and links from `start` to `stop`, with cascades renumbered."""
+        block, row = self.block, self.row
+        rows = block.events.filter(pl.Series(self.between(start, stop))).lazy()
+        rows = rows.select("cascade", "time", parent=block.parent, user=block.user, counted=True)
+        table = rows.collect(engine="in-memory")
+        if block.links is not None:
+            links = block.links.filter(pl.col("time").is_between(start, stop, "left"))
+            links = links.filter(row[links["cascade"].to_numpy()] >= 0)
+            table = pl.concat([table, links.select("cascade", "time", "parent", "user", counted=False)])
+        return table.with_columns(cascade=row[table["cascade"].to_numpy()]).rechunk()
 
 
-def _write_inputs(graphs: Graphs, store: Store) -> dict[str, str]:
+def _write_events(kept: _Kept, protocol: Protocol, store: Store) -> dict[str, str]:
+    """Citations past the horizon stay, since they are the history of the papers that cite and are cited."""
+    table, files = kept.span(0, LONGEST if protocol.clock == "years" else protocol.horizon), {}
+    roots, size = hash_ids(kept.cascades["root"]), int(table["counted"].sum())
+    for kind, rows in (("events", table.head(size)), ("links", table.slice(size))):
+        cascade, time = rows["cascade"].to_numpy(), rows["time"].to_numpy()
+        user, parent, root = hash_ids(rows["user"]), hash_ids(rows["parent"]), roots[cascade]
+        parent[parent == root] = 0
+        order = order_by(cascade * (time.max(initial=0) + 1) + time, (user ^ root) + 3 * parent)  # the post's is 0
+        ragged = Ragged.group(cascade[order], len(roots), time=time[order], user=user[order], parent=parent[order])
+        files[kind] = store.put(f"shards/{kind}.safetensors", to_tensors(**{kind: ragged}))
+    return files
+
+
+def _write_later(kept: _Kept, protocol: Protocol, store: Store) -> dict[str, str]:
+    growth, later = kept.cascades["growth"].to_numpy(), kept.between(protocol.window, protocol.horizon)
+    key = np.repeat(np.arange(len(growth)) << 32, growth) | kept.block.events["time"].to_numpy()[np.flatnonzero(later)]
+    key.sort()
+    times = Ragged(offsets_of(growth), {"time": key.astype(np.int32)})
+    files = {"later": store.put("shards/later.safetensors", to_tensors(later=times))}
+    if protocol.later_edges:
+        table = kept.span(protocol.window, protocol.horizon).rename({"cascade": "row"})
+        files["later_edges"] = store.put("shards/later_edges.parquet", to_parquet(table.sort(pl.all())))
+    return files
+
+
+def _write_graphs(graphs: Graphs, store: Store) -> dict[str, str]:
     counts = Ragged(np.arange(len(graphs) + 1), {"count": graphs.snapshots})
     return {
         "graphs": store.put("shards/graphs.safetensors", to_tensors(nodes=graphs.nodes, events=graphs.events)),

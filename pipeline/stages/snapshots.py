@@ -25,7 +25,7 @@ def sample_snapshots(nodes: Ragged, edges: Edges, users: pl.Series, protocol: Pr
             )
         step = np.maximum(source, target) // int(protocol.step)
     else:
-        snapshots = np.full(len(nodes), math.ceil(protocol.window / protocol.step))
+        snapshots = np.full(len(nodes), math.ceil((protocol.window or protocol.horizon) / protocol.step))
         step = (edges.time / protocol.step).astype(np.int64)
 
     new = edges.first

@@ -11,14 +11,14 @@ from cassubts.pipeline.storage.store import Store, digest
 class Cache:
     """JSON values by key, in one file of a shard folder. If that is missing or damaged, they are computed again."""
 
-    def __init__(self, store: Store, name: str, forget: bool = False) -> None:
+    def __init__(self, store: Store, name: str = "", forget: bool = True) -> None:
         self.store, self.name = store, name
         self.saved: dict[str, Any] = {}
         self.used: dict[str, Any] = {}
         with suppress(FileNotFoundError, ValueError, TypeError, RecursionError):
-            checksum, saved = json.loads((store.root / name).read_bytes())
-            if checksum == digest(saved) and not forget:
-                self.saved = saved
+            if not forget:
+                checksum, saved = json.loads((store.root / name).read_bytes())
+                self.saved = saved if checksum == digest(saved) else {}
 
     def holds(self, key: Any) -> bool:
         key = digest(key)

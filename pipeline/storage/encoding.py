@@ -1,14 +1,13 @@
-"""How tables and packed arrays become the bytes of a shard file, and back."""
+"""How tables and ragged arrays become the bytes of a shard file, and back."""
 
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from safetensors import safe_open
-from safetensors.numpy import save
+from safetensors.numpy import load, load_file, save
 
-from cassubts.pipeline.ragged import Array, Ragged
+from cassubts.pipeline.ragged import Array, Ragged, narrow
 
 
 def to_parquet(frame: pl.DataFrame, compress: bool = True) -> memoryview:
@@ -25,19 +24,15 @@ def to_tensors(**tables: Ragged) -> bytes:
     """Store each table's arrays as `table.offsets` and `table.column`, each column in the narrowest type that fits."""
     arrays = {f"{name}.offsets": table.offsets for name, table in tables.items()}
     for name, table in tables.items():
-        arrays |= {f"{name}.{key}": _narrow(column) for key, column in table.columns.items()}
+        arrays |= {f"{name}.{key}": narrow(column) for key, column in table.columns.items()}
     return save(arrays)
 
 
-def from_tensors(path: Path, table: str) -> Ragged:
-    with safe_open(path, framework="numpy") as file:
-        keys = [key for key in file.keys() if key.startswith(f"{table}.")]  # noqa: SIM118 (not a dict)
-        columns = {key.partition(".")[2]: file.get_tensor(key) for key in keys}
-    offsets = columns.pop("offsets")
-    return Ragged(
-        offsets, {key: each if each.dtype == bool else each.astype(np.int32) for key, each in columns.items()}
-    )
-
-
-def _narrow(column: Array) -> Array:
-    return column if column.dtype == bool else column.astype(np.min_scalar_type(column.max(initial=0)))
+def from_tensors(source: Path | bytes) -> dict[str, Ragged]:
+    """Return each table. Whole numbers come as int32, but for hashes."""
+    tables: dict[str, dict[str, Array]] = {}
+    for key, array in (load_file(source) if isinstance(source, Path) else load(source)).items():
+        table, _, column = key.partition(".")
+        kept = column == "offsets" or array.dtype in (bool, np.uint64)
+        tables.setdefault(table, {})[column] = array if kept else array.astype(np.int32)
+    return {name: Ragged(columns.pop("offsets"), dict(sorted(columns.items()))) for name, columns in tables.items()}

@@ -4,8 +4,9 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
@@ -35,13 +36,13 @@ def file_digest(path: Path) -> str:
     return hasher.hexdigest()
 
 
-@dataclass(frozen=True)
 class Store:
     """The files of one shard folder. It pickles as a path, so that workers on shared storage can write to it."""
 
-    root: Path
+    def __init__(self, root: Path) -> None:
+        self.root = root
 
-    @property
+    @cached_property
     def scratch(self) -> Path:
         return self.root / "cache" / "scratch"
 
@@ -80,10 +81,31 @@ class Store:
         """Tell whether every stored file that a JSON value names is intact."""
         return all(map(self.intact, names_in(json.dumps(record))))
 
-    def checked(self, name: str) -> Path:
+    def checked(self, name: str) -> Path | bytes:
         if not self.intact(name):
             raise InputError(f"{self.root / name} is missing or damaged: run cascade-prep again to rebuild it.")
         return self.root / name
+
+
+class MemoryStore(Store):
+    """A store that keeps its files in memory, and makes its folder only if `scratch` is asked for."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, bytes] = {}
+
+    @cached_property
+    def scratch(self) -> Path:
+        self._folder = TemporaryDirectory(prefix="cassubts-")  # removed with this store
+        return Path(self._folder.name)
+
+    def put(self, name: str, content: bytes | memoryview) -> str:
+        self.files[name := f"{name}-{uuid4().hex}"] = bytes(content)
+        return name
+
+    def source(self, name: str) -> bytes:
+        return self.files[name]
+
+    checked = source
 
 
 def _sync(*paths: Path) -> None:

@@ -13,7 +13,7 @@ _OPTIONAL = {"line": pl.UInt32, "digest": pl.UInt64, "problem": pl.String, "excl
 
 
 def label(events: Events, protocol: Protocol) -> pl.DataFrame:
-    """Count each cascade's entries, and give the `reason` of those that a filter drops."""
+    """Count each cascade's events, and give the `reason` of those that a filter drops."""
     size, times = len(events.cascades), events.events["time"].to_numpy()
     columns = events.cascades.to_dict()
     columns |= {name: pl.Series([None] * size, dtype=kind) for name, kind in _OPTIONAL.items() if name not in columns}
@@ -31,7 +31,7 @@ def label(events: Events, protocol: Protocol) -> pl.DataFrame:
         "bad_line": columns["problem"].is_not_null().to_numpy(),
         "no_post": columns["excluded"].eq_missing("no_post").to_numpy(),  # the other filters count from the post
         "outside_hours": protocol.hours != ALL_HOURS and (local["hour"] - start) % 24 >= (stop - start) % 24,
-        "too_small": observed < protocol.min_observed,
+        "too_small": observed < protocol.min_observed * (not protocol.any_age),  # then it is asked of each query
         "too_large": observed > (protocol.max_observed or np.inf),
     }
     first = np.select([np.broadcast_to(dropped, size) for dropped in filters.values()], range(len(filters)), -1)
@@ -76,8 +76,10 @@ def merge_copies(cascades: pl.DataFrame, protocol: Protocol) -> pl.DataFrame:
 
 
 def drop_young(cascades: pl.DataFrame, protocol: Protocol) -> pl.DataFrame:
-    """A cascade whose horizon runs past the end of the data has no label."""
-    young = pl.when(pl.col("posted") + protocol.horizon > pl.col("end")).then(pl.lit("too_young"))
+    """A cascade whose horizon runs past the end of the data has no label. At any age, a tick is enough."""
+    young = pl.when(pl.col("posted") + (1 if protocol.any_age else protocol.horizon) > pl.col("end")).then(
+        pl.lit("too_young")
+    )
     return cascades.with_columns(pl.coalesce("reason", young))
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields, make_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from cassubts.pipeline.raw.files import is_frame
 from cassubts.pipeline.sources import SOURCES
 from cassubts.pipeline.task.protocol import Sampling, Split, option
 
@@ -18,11 +19,11 @@ class _SharedOptions:
     source: str
     raw: list[Path] | None = option(None, "A file or folder; repeat for more. Default: data/raw/SOURCE.")
     out: Path | None = option(None, "The shard folder. Default: data/processed/SOURCE.")
-    window: str | None = option(None, "How long each cascade is observed, such as 2h, 5y or 3steps.")
+    window: str | None = option(None, "How long each cascade is observed, such as 2h, 5y or 3steps; or any.")
     horizon: str | None = option(None, "When growth is counted up to, from the post.")
     hours: str | None = option(None, "Keep posts made in these local hours, such as 8-18; 0-24 keeps all.", _DATED)
-    min_observed: int | None = option(None, "Fewest events inside the window. Default: 10.")
-    max_observed: int | None = option(None, "Most events inside the window. Default: no limit.")
+    min_observed: int | None = option(None, "Fewest events observed. Default: 10, or 1 for --window any.")
+    max_observed: int | None = option(None, "Most events observed. Default: no limit.")
     until: str | None = option(None, "When the data ends, or now; for dblp the last whole year. Default: inferred.")
     split: Split | None = option(None, "How cascades go to train, val and test. Default: time.")
     seed: int = option(0, "Seed of the random split and of simulation.")
@@ -37,13 +38,18 @@ class _SharedOptions:
     timezone: str | None = option(None, "Zone of --hours and of dates that carry none. Default: UTC.", _ZONELESS)
 
     @property
-    def raw_paths(self) -> list[Path]:
-        given = [self.raw] if isinstance(self.raw, str | Path) else self.raw
-        return [Path(path) for path in given or [Path("data", "raw", self.source)]]
+    def raw_paths(self) -> list[Any]:
+        return listed(self.raw) or [Path("data", "raw", self.source)]
 
     @property
     def out_path(self) -> Path:
         return Path(self.out or Path("data", "processed", self.source))
+
+
+def listed(raw: Any) -> list[Any]:
+    """Return one input or several as a list of paths and data frames."""
+    several = [] if raw is None else [raw] if isinstance(raw, str | Path) or is_frame(raw) else raw
+    return [each if is_frame(each) else Path(each) for each in several]
 
 
 def _own_options() -> list[tuple[str, Any, Any]]:

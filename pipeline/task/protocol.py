@@ -1,7 +1,7 @@
 """The rules that decide a shard folder's numbers. The manifest and every run record them."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self
 
 from cassubts.pipeline.task.durations import Clock, format_duration
@@ -10,9 +10,13 @@ Sampling = Literal["window", "cumulative", "count"]
 Split = Literal["time", "random", "casflow"]
 Target = Literal["log2(growth + 1)", "log2(max(growth, 1))"]
 
-ALL_HOURS = (0, 24)
+ALL_HOURS, SNAPSHOTS = (0, 24), 8
 SIDE_COLUMNS = {"posts": "post_", "follows": "context_follow_"}
 """How the names begin of the columns that `--posts` and `--follows` add to the table of cascades."""
+
+
+def usual_step(window: int, clock: Clock) -> float:
+    return window / SNAPSHOTS if clock == "seconds" else 1
 
 
 def option(default: Any, help: str, only: Iterable[str] = ()) -> Any:
@@ -59,12 +63,17 @@ class Protocol:
     def any_age(self) -> bool:
         return not self.window
 
+    def at(self, window: int) -> Self:
+        """Return the protocol that asks at one age, with the usual snapshots."""
+        return replace(
+            self, window=window, step=self.step if self.sampling == "count" else usual_step(window, self.clock)
+        )
+
     def duration(self, ticks: int) -> str:
         return format_duration(ticks, self.clock)
 
     def __str__(self) -> str:
         hours = "" if self.hours == ALL_HOURS else ", hours {}-{}".format(*self.hours)
-        return (
-            f"{self.source}: window {self.duration(self.window)}, horizon {self.duration(self.horizon)}{hours}, "
-            f"{self.split} split {'/'.join(map(str, self.shares))}"
-        )
+        window = "any" if self.any_age else self.duration(self.window)
+        split = "" if self.any_age else f", {self.split} split {'/'.join(map(str, self.shares))}"
+        return f"{self.source}: window {window}, horizon {self.duration(self.horizon)}{hours}{split}"

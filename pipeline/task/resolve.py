@@ -6,12 +6,13 @@ from typing import Any, Literal, get_args, get_origin
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.raw.files import is_frame
 from cassubts.pipeline.sources import SOURCES
 from cassubts.pipeline.task.durations import Clock, parse_duration, parse_until
 from cassubts.pipeline.task.options import PrepOptions
-from cassubts.pipeline.task.protocol import ALL_HOURS, Protocol
+from cassubts.pipeline.task.protocol import ALL_HOURS, Protocol, usual_step
 
-SNAPSHOTS, MOST_SNAPSHOTS, NODES_A_STEP = 8, 1000, 10
+MOST_SNAPSHOTS, NODES_A_STEP = 1000, 10
 
 _FLOORED = {"shares": (70, 15, 15), "target": "log2(max(growth, 1))"}
 PUBLISHED: dict[str, dict[str, Any]] = {
@@ -26,7 +27,7 @@ def resolve(options: PrepOptions) -> Protocol:
     """Return the protocol that `options` asks for, or say which option is wrong."""
     if options.source not in SOURCES:
         raise InputError(f"Unknown source {options.source!r}: choose from {', '.join(SOURCES)}.")
-    numbers = {name: value.item() for name, value in vars(options).items() if hasattr(value, "item")}  # numpy's
+    numbers = {name: value.item() for name, value in vars(options).items() if getattr(value, "ndim", 1) == 0}  # numpy's
     options = replace(options, **numbers)
     _check_fields(options)
     source = SOURCES[options.source]
@@ -38,6 +39,9 @@ def resolve(options: PrepOptions) -> Protocol:
     chosen = dict(PUBLISHED[options.protocol])
     if options.source != "weibo" or (options.protocol == "casflow" and window not in (3600, 7200, 10_800)):
         chosen.pop("hours", None)
+    if not window:
+        _check_any_age(options)
+        chosen = {"hours": ALL_HOURS, "min_observed": 1}
     flags = {
         "hours": None if options.hours is None else _hours(options.hours),
         "min_observed": options.min_observed,
@@ -49,7 +53,7 @@ def resolve(options: PrepOptions) -> Protocol:
         source=options.source,
         window=window,
         horizon=horizon,
-        step=_step(options, window, clock),
+        step=_step(options, window or horizon, clock),
         clock=clock,
         timezone=timezone,
         name=options.protocol,
@@ -67,13 +71,20 @@ def resolve(options: PrepOptions) -> Protocol:
 def _check_fields(options: PrepOptions) -> None:
     for field in fields(options):
         value, flag = getattr(options, field.name), "--" + field.name.replace("_", "-")
-        if value == field.default:
+        if is_frame(value) or value == field.default:
             continue
         if (only := field.metadata.get("only")) and options.source not in only:
             raise InputError(f"{flag} is for {', '.join(only)}, not {options.source}: leave it out.")
         for kind in (field.type, *get_args(field.type)):
             if get_origin(kind) is Literal and value not in get_args(kind):
                 raise InputError(f"{flag} {value}: choose from {', '.join(get_args(kind))}.")
+
+
+def _check_any_age(options: PrepOptions) -> None:
+    fixed = ["split", "protocol", "later_edges", "silence", *["step"] * (options.sampling != "count")]
+    for name in fixed:
+        if getattr(options, name) not in (getattr(PrepOptions, name), "off"):
+            raise InputError(f"--{name.replace('_', '-')} is for one fixed window, not --window any: leave it out.")
 
 
 def _check_cohort(protocol: Protocol) -> None:
@@ -92,7 +103,8 @@ def _check_cohort(protocol: Protocol) -> None:
 def _span(window: str | None, horizon: str | None, clock: Clock) -> tuple[int, int]:
     if window is None or horizon is None:
         raise InputError("This source has no default window or horizon: give both, such as --window 1h --horizon 24h.")
-    ticks = parse_duration(window, clock, "--window"), parse_duration(horizon, clock, "--horizon")
+    first = 0 if str(window).strip().lower() == "any" else parse_duration(window, clock, "--window")
+    ticks = first, parse_duration(horizon, clock, "--horizon")
     if ticks[0] >= ticks[1]:
         raise InputError(
             f"--window {window} is not before --horizon {horizon}, and both count from the post: "
@@ -123,10 +135,7 @@ def _step(options: PrepOptions, window: int, clock: Clock) -> float:
         if not re.fullmatch(r"[1-9]\d{0,8}", nodes):
             raise InputError(f"--step {nodes}: under --sampling count give a number of nodes, such as 10.")
         return int(nodes)
-    if options.step is None:
-        step = window / SNAPSHOTS if clock == "seconds" else 1
-    else:
-        step = parse_duration(options.step, clock, "--step")
+    step = usual_step(window, clock) if options.step is None else parse_duration(options.step, clock, "--step")
     if window > step * MOST_SNAPSHOTS:
         raise InputError(f"That makes more than {MOST_SNAPSHOTS:,} snapshots a cascade: give a longer --step.")
     return step

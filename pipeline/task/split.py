@@ -11,9 +11,14 @@ from cassubts.pipeline.task.protocol import Protocol
 SPLITS = ("train", "val", "test")
 
 
+def by_post_time(cohort: pl.DataFrame) -> pl.DataFrame:
+    """Sort by post time, with ties in the order of a stable hash of the id."""
+    return cohort.sort("posted", pl.lit(_hashes(cohort["cascade_id"], 0)), "cascade_id")
+
+
 def split(cohort: pl.DataFrame, protocol: Protocol) -> pl.DataFrame:
-    """Add `split`, and sort by post time, with ties in the order of a stable hash of the id."""
-    cohort = cohort.sort("posted", pl.lit(_hashes(cohort["cascade_id"], 0)), "cascade_id")
+    """Add `split`, and sort by post time."""
+    cohort = by_post_time(cohort)
     order = np.arange(len(cohort))
     if protocol.split == "random":
         order = np.argsort(_hashes(cohort["cascade_id"], protocol.seed + 1).to_numpy(), kind="stable")

@@ -1,5 +1,7 @@
 import json
 import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -30,9 +32,8 @@ def run(shard_folder, tmp_path_factory):
 @pytest.fixture
 def new(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    lines = [line("z"), line("open", FIRST_POST + 7200), line("=small", reposts=2), line("007", FIRST_POST - 7200)]
+    lines = [line("z"), line("open", FIRST_POST + 3000), line("=small", reposts=2), line("007", FIRST_POST - 7200)]
     (tmp_path / "new.txt").write_text("".join(lines))
-    os.utime("new.txt", (FIRST_POST + 9000,) * 2)
     return tmp_path / "new.txt"
 
 
@@ -51,7 +52,7 @@ def test_every_cascade_gets_a_row_in_input_order(run, new):
         ("007", 13, True),
     ]
     usual, waiting, small, early = table["note"]
-    assert usual is None and "2016-06-01 11:00" in waiting and "fewer than 10" in small and "outside" in early
+    assert usual is None and "2016-06-01 09:50" in waiting and "fewer than 10" in small and "outside" in early
 
 
 def test_a_cascade_larger_than_any_in_training_gets_a_note(run, shard_folder, new):
@@ -63,9 +64,16 @@ def test_a_cascade_larger_than_any_in_training_gets_a_note(run, shard_folder, ne
             for name, posted, size in crowds
         )
     )
-    equal, larger, early = forecast(run, new)["note"]
+    equal, larger, early = forecast(run, new, until="now")["note"]
     assert equal is None and larger.startswith("larger than any") and larger.endswith(f"{most:,}")
     assert early.startswith("outside") and early.endswith(f"; {larger}")
+
+
+def test_the_moment_comes_from_the_data_and_not_from_the_files_dates(run, new):
+    new.write_text(line("young"))
+    os.utime(new, (FIRST_POST + 10**6,) * 2)
+    assert forecast(run, new)["predicted"].to_list() == [None]
+    assert forecast(run, new, until="now")["predicted"].item() > 0
 
 
 def test_until_is_the_moment_of_the_data(run, new):
@@ -192,7 +200,7 @@ def test_a_cascade_that_the_posts_table_lacks_gets_a_note(steady, prep, new):
     noted = ["--posts has nothing" in (note or "") for note in forecast(run, new, posts=posts)["note"]]
     assert noted == [False, False, True, True]
     new.write_text(line("alone"))
-    assert "--posts has nothing" in forecast(run, new, posts=posts)["note"].item()
+    assert "--posts has nothing" in forecast(run, new, posts=posts, until="now")["note"].item()
 
 
 def events_table(cut):
@@ -230,10 +238,10 @@ def spread_lines(shards):
     [("weibo", "cumulative"), ("paths", "count"), ("events", "window"), ("dblp", "window"), ("synthetic", "window")],
 )
 def test_no_leak_from_any_source(tmp_path, source, sampling):
-    whole, cut, until = tmp_path / "whole.txt", tmp_path / "cut.txt", None
+    whole, cut, until = tmp_path / "whole.txt", tmp_path / "cut.txt", "2020-01-01"
     options = {"raw": whole, "window": "1h", "horizon": "24h", "until": "2020-01-01"}
     if source == "synthetic":
-        options = {"cascades": 400}
+        options, until = {"cascades": 400}, "9"
     elif source == "dblp":
         options, until = options | {"window": "3y", "horizon": "5y", "until": "1999", "min_observed": 3}, "1997"
         whole.write_text(papers(1999))
@@ -261,3 +269,46 @@ def test_reader_options_are_the_runs_unless_given(tmp_path):
     local = [f"{datetime.fromtimestamp(time, ZoneInfo('Asia/Tokyo')):%F %T}" for time in table["time"]]
     table.rename({"who": "user"}).with_columns(time=pl.Series(local)).write_csv(raw)
     assert forecast(run, raw, user_column="user", timezone="Asia/Tokyo").equals(expected)
+
+
+@pytest.fixture(scope="module")
+def table_run(tmp_path_factory):
+    folder, table = tmp_path_factory.mktemp("table"), events_table(86_400)
+    posts = table.select("cascade").unique().with_columns(photos=pl.col("cascade").cast(int) % 3)
+    span = {"window": "1h", "horizon": "24h", "until": "2020-01-01"}
+    shards = prepare("events", raw=table, posts=posts, out=folder / "shards", **span).path
+    return train(shards, "ensemble", out=folder / "run", settings={"network": False}), table, posts, span
+
+
+@pytest.mark.parametrize("convert", [pl.DataFrame.clone, pl.DataFrame.to_pandas, pl.DataFrame.to_arrow])
+def test_a_frame_and_its_file_give_the_same_shards_and_forecasts(table_run, convert, content_of, tmp_path):
+    run, table, posts, span = table_run
+    table.write_csv(tmp_path / "events.csv")
+    posts.write_csv(tmp_path / "posts.csv")
+    inputs = [
+        {"raw": tmp_path / "events.csv", "posts": tmp_path / "posts.csv"},
+        {"raw": convert(table), "posts": convert(posts)},
+    ]
+    of_file, of_frame = (
+        content_of(Shards(prepare("events", out=tmp_path / "out", **span, **each).path)) for each in inputs
+    )
+    assert of_file == of_frame
+    assert forecast(run, **inputs[0]).equals(forecast(run, **inputs[1]))
+
+
+def test_threads_share_one_run_and_a_frame_touches_no_disk(table_run):
+    run, table, posts, _ = table_run
+    frames = [table.filter(pl.col("cascade").cast(int) % 4 == part) for part in range(4)] * 2
+    expected, touched = [forecast(run, frame, posts=posts) for frame in frames], []
+    watched = {"open", "os.mkdir", "tempfile.mkdtemp", "tempfile.mkstemp"}
+    sys.addaudithook(lambda event, args: event in watched and touched.append(args))
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda frame: forecast(run, frame, posts=posts), frames))
+    watched.clear()
+    assert not touched and all(one.equals(other) for one, other in zip(found, expected, strict=True))
+
+
+def test_input_too_large_for_memory_gives_the_same(run, new, monkeypatch):
+    expected = forecast(run, new)
+    monkeypatch.setattr("cassubts.pipeline.prepare.MOST_IN_MEMORY", 0)
+    assert forecast(run, new).equals(expected)

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.prepare import observing
+from cassubts.pipeline.prepare import observe
 from cassubts.pipeline.shards import Shards
 from cassubts.pipeline.task.options import PrepOptions
 from cassubts.pipeline.task.resolve import resolve
