@@ -6,7 +6,7 @@ Nothing heavy is imported here, so that a command's help is quick.
 from dataclasses import dataclass
 from typing import Literal
 
-from cassubts.pipeline.task.durations import DAY, Clock
+from cassubts.pipeline.task.durations import Clock
 from cassubts.pipeline.task.protocol import ALL_HOURS, option
 
 
@@ -62,8 +62,6 @@ class Source:
     clock: Clock = "seconds"
     timezone: str = "UTC"
     hours: tuple[int, int] = ALL_HOURS
-    followed: int | None = None
-    """How long the usual dump follows a post. A longer horizon needs input with a later entry."""
 
 
 _WEIBO = "dataset_weibo.txt, the 2016 Weibo dump that https://github.com/CaoQi92/DeepHawkes links to"
@@ -72,9 +70,7 @@ _PATHS = "path lines, such as the Twitter or APS dataset.txt that https://github
 _EVENTS = "a CSV, TSV or Parquet table with the columns cascade, user, time and, if you have it, parent"
 
 SOURCES = {
-    "weibo": Source(
-        "paths", "Weibo path lines.", _WEIBO, Options, "1h", "24h", "seconds", "Asia/Shanghai", (8, 18), DAY
-    ),
+    "weibo": Source("paths", "Weibo path lines.", _WEIBO, Options, "1h", "24h", "seconds", "Asia/Shanghai", (8, 18)),
     "dblp": Source("dblp", "Citation dumps from AMiner or SNAP.", _DBLP, CitationOptions, "5y", "8y", "years"),
     "synthetic": Source("synthetic", "Simulated spread.", None, SimulationOptions, "3steps", "4steps", "steps"),
     "paths": Source("paths", "Other path lines, such as CasFlow's Twitter and APS.", _PATHS, PathOptions),

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.events import Capture
+from cassubts.pipeline.raw.lines import Lines
 from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.stages.runner import Task
 from cassubts.pipeline.stages.shard import build_shard
@@ -35,6 +35,7 @@ def read_captures(job: Job, captures: list[Capture]) -> list[Read]:
     rules = ["shards", job.release, job.labelled, job.protocol.to_json() | _SETTLED_LATER]
     missing = {each.key: each for each in reversed(captures) if not job.cache.holds([rules, each.key])}
     built: dict[str, list[dict[str, Any]]] = {key: [] for key in missing}
+    lines = {key: Lines(capture.name, job.protocol.skip_bad_lines) for key, capture in missing.items()}
     owners: deque[Capture] = deque()
 
     def tasks() -> Iterator[Task[dict[str, Any]]]:
@@ -47,15 +48,8 @@ def read_captures(job: Job, captures: list[Capture]) -> list[Read]:
     with closing(job.runner.run_all(tasks())) as results:
         for block in results:
             capture = owners.popleft()
-            blocks = built[capture.key]
-            first_line = blocks[-1]["first_line"] + blocks[-1]["lines"] if blocks else 0
-            if block["problem"] and not job.protocol.skip_bad_lines:
-                line, problem = block["problem"]
-                raise InputError(
-                    f"{capture.name}, line {first_line + line}: {problem}. "
-                    "Mend the line, or pass --skip-bad-lines to drop such lines."
-                )
-            blocks.append({**block, "first_line": first_line})
+            first_line = lines[capture.key].add(block["lines"], block["problem"], block["bad"])
+            built[capture.key].append({**block, "first_line": first_line})
     return [Read(each, job.cache.get([rules, each.key], partial(built.get, each.key))) for each in captures]
 
 

@@ -19,7 +19,7 @@ class Cutoff:
     links_age: int | None = None
     """Links from this age on."""
     fewest: int = 0
-    """Cascades with fewer events inside the window. Those left out are counted as `too_small`."""
+    """Cascades with fewer events in the window, and unless this is 0, those with no label. Count them as dropped."""
     since: int | None = None
     """Events before this moment."""
 

@@ -15,6 +15,7 @@ from cassubts.pipeline.storage.encoding import to_parquet
 from cassubts.pipeline.storage.manifest import Manifest
 from cassubts.pipeline.task import cohort
 from cassubts.pipeline.task.coverage import cover
+from cassubts.pipeline.task.durations import format_moment
 from cassubts.pipeline.task.reasons import refuse_empty
 from cassubts.pipeline.task.split import SPLITS, by_post_time, split
 
@@ -49,23 +50,22 @@ def _choose(job: Job, reads: list[Read]) -> tuple[pl.DataFrame, Manifest]:
     dropped = _total(capture.dropped for capture in captures)
     skipped = _total(capture.skipped for capture in captures)
     skipped += _total(block["skipped"] for read in reads for block in read.blocks)
-    notes = [note for capture in captures for note in capture.notes]
     moment = protocol.end or max((capture.end or 0 for capture in captures), default=0)
+    doubts = [f"The data runs until {format_moment(moment, protocol.clock, protocol.timezone)}."]
     if len(cascades):
-        covered = cover(cascades, surveys, protocol)
+        covered = cover(cascades, surveys, protocol, job.labelled)
         cascades = cohort.merge_copies(cascades.with_columns(end=covered.end), protocol)
         cascades = cascades.with_columns(followed=pl.col("end") - pl.col("posted"))
-        moment, notes = covered.moment, notes + covered.notes
+        moment, doubts = covered.moment, covered.notes
         if job.labelled or protocol.any_age:
             cascades = cohort.drop_young(cascades, protocol)
-            cohort.check_followed(cascades, protocol)
             stays = pl.col("reason").is_null()
         else:  # a forecast has a row for each cascade, in the cohort or not
             stays = ~pl.col("reason").is_in(_NOT_CASCADES).fill_null(False)
         dropped.update(dict(cascades.filter(~stays)["reason"].value_counts().iter_rows()))
         cascades = cascades.filter(stays).sort("position")
     if job.labelled and cascades.is_empty():
-        raise refuse_empty(dropped, moment, protocol)
+        raise refuse_empty(dropped, doubts, protocol)
     counts = {
         "read": len(cascades) + dropped.total(),
         "kept": len(cascades),
@@ -73,6 +73,7 @@ def _choose(job: Job, reads: list[Read]) -> tuple[pl.DataFrame, Manifest]:
         "skipped": dict(sorted(skipped.items())),
         "splits": {},
     }
+    notes = [note for capture in captures for note in capture.notes] + doubts
     return cascades, {"counts": counts, "moment": moment, "notes": notes}
 
 

@@ -1,7 +1,6 @@
 """Files named by their checksum: writing one twice is harmless, and reading one checks it."""
 
 import json
-import os
 import re
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,6 +12,7 @@ from uuid import uuid4
 import xxhash
 
 from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.storage.outputs import replace_file
 
 MARKER = ".cassubts"  # says that a folder is ours, and is the writer's lock
 NAME = re.compile(r"(?:shards|cache)/[a-z_]+-([0-9a-f]{16})\.[a-z]+")
@@ -57,17 +57,8 @@ class Store:
         return name
 
     def replace(self, name: str, content: bytes | memoryview, after: Sequence[str] = ()) -> None:
-        """Write a file so that it is at every moment either the old one or the whole new one.
-
-        If `after` names files, that holds through a power cut too, and they reach the disk first.
-        """
-        draft, path = self.scratch / uuid4().hex, self.root / name
-        draft.write_bytes(content)
-        if after:
-            _sync(*(self.root / each for each in after), draft)
-        draft.replace(path)
-        if after:
-            _sync(path.parent)
+        """Write a file whole or not at all. If `after` names files, they and then it are forced to the disk."""
+        replace_file(self.root / name, content, self.scratch, [self.root / each for each in after])
 
     def source(self, name: str) -> Path | bytes:
         """Return a stored file as polars reads one: its path, or its content if the store is in memory."""
@@ -106,12 +97,3 @@ class MemoryStore(Store):
         return self.files[name]
 
     checked = source
-
-
-def _sync(*paths: Path) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -6,7 +6,6 @@ import polars as pl
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.events import Events
 from cassubts.pipeline.ragged import Array, bounds_of
-from cassubts.pipeline.sources import SOURCES
 from cassubts.pipeline.task.protocol import ALL_HOURS, Protocol
 
 _OPTIONAL = {"line": pl.UInt32, "digest": pl.UInt64, "problem": pl.String, "excluded": pl.String}
@@ -81,19 +80,3 @@ def drop_young(cascades: pl.DataFrame, protocol: Protocol) -> pl.DataFrame:
         pl.lit("too_young")
     )
     return cascades.with_columns(pl.coalesce("reason", young))
-
-
-def check_followed(cascades: pl.DataFrame, protocol: Protocol) -> None:
-    """Refuse to take labels from a file that did not follow its posts as far as the horizon."""
-    followed = SOURCES[protocol.source].followed
-    if not followed or protocol.horizon <= followed:
-        return
-    files = cascades.group_by("file", maintain_order=True).agg(
-        short=pl.col("last").max() <= followed, used=pl.col("reason").is_null().any()
-    )
-    if name := files.filter(pl.col("short") & (pl.col("used") | pl.col("short").all()))["file"].first():
-        limit = protocol.duration(followed)
-        raise InputError(
-            f"--horizon {protocol.duration(protocol.horizon)}: no entry in {name!s} comes more than {limit} after "
-            f"its post, so later growth is unknown. Give --horizon {limit} or less."
-        )

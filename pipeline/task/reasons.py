@@ -1,7 +1,6 @@
 """Why a cascade is dropped, in words, and what a user can do about it."""
 
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.task.durations import format_moment
 from cassubts.pipeline.task.protocol import Protocol
 
 
@@ -15,7 +14,7 @@ def describe(reason: str, protocol: Protocol) -> str:
         "too_small": f"fewer than {protocol.min_observed} observed",
         "too_large": f"more than {protocol.max_observed} observed",
         "silent": "3 years in a row with no citation",
-        "too_young": "too young to have a label",
+        "too_young": "not followed as far as the horizon",
         "no_post": "no row without a parent, so no post",
         "before_post": "row earlier than its post",
         "shared_row": "row that another file also holds",
@@ -25,11 +24,10 @@ def describe(reason: str, protocol: Protocol) -> str:
     }.get(reason, reason.replace("_", " "))
 
 
-def refuse_empty(dropped: dict[str, int], end: int, protocol: Protocol) -> InputError:
+def refuse_empty(dropped: dict[str, int], coverage: list[str], protocol: Protocol) -> InputError:
     """Name the filter that took the last cascades, and what to change."""
-    moment = format_moment(end, protocol.clock, protocol.timezone)
     remedies = {
-        "too_young": f"The data runs until {moment}: shorten --horizon, or give --until if it was captured later",
+        "too_young": " ".join([*coverage, "Shorten --horizon, or give --until if the data is whole up to later"]),
         "silent": "Pass --silence off",
         "too_large": "Raise --max-observed",
         "too_small": "Lower --min-observed or lengthen --window",

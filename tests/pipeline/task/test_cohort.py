@@ -1,10 +1,9 @@
-import os
+from dataclasses import replace
 
 import pytest
 
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.prepare import observe
-from cassubts.pipeline.shards import Shards
 from cassubts.pipeline.task.options import PrepOptions
 from cassubts.pipeline.task.resolve import resolve
 
@@ -66,21 +65,6 @@ def test_one_id_on_two_posts_is_an_error_or_drops_both(prep, other):
     assert (set(labels(shards)), shards.manifest["counts"]["dropped"]) == ({"b"}, {"id_clash": 2})
 
 
-def test_weibo_refuses_a_horizon_past_what_the_dump_followed(prep):
-    with pytest.raises(InputError, match="--horizon 24h or less"):
-        prep(line("a", times=[DAY - 1]), horizon="2d")
-    assert labels(prep(line("a", times=[DAY + 1]), horizon="2d")) == {"a": (1, 1)}
-
-
-def test_a_longer_file_beside_it_does_not_lengthen_a_dump(prep, tmp_path):
-    (tmp_path / "raw").mkdir()
-    (tmp_path / "raw/short").write_text(line("a", times=[DAY - 1]))
-    (tmp_path / "raw/long").write_text(line("b", times=[3 * DAY]))
-    with pytest.raises(InputError, match=r"no entry in .*short comes"):
-        prep(raw=tmp_path / "raw", horizon="2d")
-    assert set(labels(prep(raw=tmp_path / "raw", horizon="2d", until=None))) == {"b"}
-
-
 @pytest.mark.parametrize(
     ("options", "remedy"),
     [({"hours": "1-2"}, "--hours"), ({"min_observed": 5}, "--min-observed"), ({"until": None}, "--until")],
@@ -96,7 +80,7 @@ def test_an_empty_file_is_named_as_such(prep, content):
         prep(content)
 
 
-def test_forecasting_keeps_every_cascade_in_order_with_a_note_and_no_label(tmp_path):
+def test_forecasting_keeps_every_cascade_in_order_with_its_reason_and_no_label(tmp_path):
     protocol = resolve(PrepOptions("weibo", min_observed=2))
     raw = tmp_path / "new.txt"
     raw.write_text(
@@ -107,14 +91,12 @@ def test_forecasting_keeps_every_cascade_in_order_with_a_note_and_no_label(tmp_p
         + line("fine")
         + line("both", 0, [])
     )
-    os.utime(raw, (0, MIDNIGHT + 13 * HOUR - 1))
-    with observing(protocol, [raw]) as folder:
-        cascades = Shards(folder).cascades
-    assert "growth" not in cascades.columns
-    assert cascades["cascade_id", "note"].rows() == [
-        ("open", "window still open: no forecast until 2016-06-01 13:00:00+08:00"),
+    cascades = observe(replace(protocol, end=MIDNIGHT + 13 * HOUR - 1), [raw]).cascades
+    assert "growth" not in cascades.columns and cascades["followed"][0] == HOUR - 1
+    assert cascades["cascade_id", "reason"].rows() == [
+        ("open", None),
         ("fine", None),
-        ("night", "outside the training cohort: posted outside hours 8-18"),
-        ("small", "outside the training cohort: fewer than 2 observed"),
-        ("both", "outside the training cohort: posted outside hours 8-18, and fewer than 2 observed"),
+        ("night", "outside_hours"),
+        ("small", "too_small"),
+        ("both", "outside_hours"),
     ]
