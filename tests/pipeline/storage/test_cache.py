@@ -158,7 +158,8 @@ def test_a_new_file_of_grown_cascades_costs_only_itself(prepare, raw, parsed, as
     after = Shards(prepare(**options, out=tmp_path / "copy").path).cascades
     assert parsed == {"ab.txt"}
     both = before.join(after, on="cascade_id")
-    assert (both["growth_right"] > both["growth"]).any() and len(after) > len(before)
+    cut_short = options != {"until": None}  # without --until, the file that stops at 2h gave no labels
+    assert (both["growth_right"] > both["growth"]).any() == cut_short and len(after) > len(before)
     assert_fresh(**options)
 
 
@@ -170,9 +171,11 @@ def test_many_nights_of_changes_leave_nothing_behind(prepare, raw, assert_fresh)
 
 
 @pytest.mark.parametrize("damage", [b"", b"[1, 2]", b"7", b"\xff" * 99, None], ids=repr)
-@pytest.mark.parametrize("files", ["cache/*.json", "cache/*.parquet", "shards/graphs-*", "leases/*", "manifest.json"])
-def test_damage_is_mended_by_the_next_run(prepare, raw, assert_fresh, files, damage):
-    for path in prepare().path.glob(files):
+@pytest.mark.parametrize("files", ["cache/*.json", "cache/*.arrow", "shards/graphs-*", "leases/*", "manifest.json"])
+def test_damage_is_repaired_by_the_next_run(prepare, raw, assert_fresh, files, damage):
+    paths = list(prepare().path.glob(files))
+    assert paths
+    for path in paths:
         path.unlink() if damage is None else path.write_bytes(damage)
     (raw / "c.txt").write_text("".join(simulate(5, seed=3)))
     assert_fresh()
