@@ -8,12 +8,11 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from cassubts.model.moments import parse_moments
 from cassubts.model.run_folder import Record
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.sources import SOURCES
 from cassubts.pipeline.storage.outputs import check_writable
-from cassubts.pipeline.task.durations import parse_until
+from cassubts.pipeline.task.durations import parse_durations, parse_until
 from cassubts.pipeline.task.options import PrepOptions, listed
 from cassubts.pipeline.task.protocol import Protocol
 from cassubts.pipeline.task.resolve import resolve
@@ -104,7 +103,7 @@ class ForecastOptions:
         return replace(protocol, end=end)
 
     def _moments(self, trained: Protocol) -> list[int]:
-        moments = [] if self.at is None else parse_moments(self.at, trained.clock, "--at")
+        moments = [] if self.at is None else parse_durations(self.at, trained.clock, "--at")
         for moment in moments:
             if not trained.window < moment <= trained.horizon:
                 raise InputError(

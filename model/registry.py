@@ -1,6 +1,6 @@
 """The models. Each is a line here and a subclass of `Model`, which is imported only when it is used."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +13,13 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "cassubts"
 
 MODELS = {
-    "cassubts": "cassubts.model:CasSubTS",
-    "cassubts-no-gat": "cassubts.model:NoGat",
-    "cassubts-no-gru": "cassubts.model:NoGru",
-    "cassubts-no-se": "cassubts.model:NoSe",
-    "cassubts-no-node-attention": "cassubts.model:NoNodeAttention",
-    "mean": "rivals.mean:Mean",
-    "feature-linear": "rivals.feature_linear:FeatureLinear",
+    "cassubts": "cassubts:CasSubTS",
+    "cassubts-no-gat": "cassubts:NoGat",
+    "cassubts-no-gru": "cassubts:NoGru",
+    "cassubts-no-se": "cassubts:NoSe",
+    "cassubts-no-node-attention": "cassubts:NoNodeAttention",
+    "mean": "rivals.simple:Mean",
+    "feature-linear": "rivals.simple:FeatureLinear",
     "feature-deep": "rivals.feature_deep:FeatureDeep",
     "xgboost": "rivals.xgboost:XGBoost",
     "deepcas": "rivals.deepcas:DeepCas",
@@ -33,6 +33,16 @@ MODELS = {
 def check_name(name: str) -> None:
     if name not in MODELS:
         raise InputError(f"Unknown model {name!r}: choose from {', '.join(MODELS)}.")
+
+
+def model_names(given: str | Iterable[str]) -> list[str]:
+    """Return the models of `--models`, each once: "a,b", or a list of such texts."""
+    names = list(dict.fromkeys(",".join([given] if isinstance(given, str) else given).replace(",", " ").split()))
+    if not names:
+        raise InputError(f"--models names no model: choose from {', '.join(MODELS)}.")
+    for name in names:
+        check_name(name)
+    return names
 
 
 def model_class(name: str) -> "type[Model]":

@@ -80,6 +80,24 @@ class Ragged:
         rows = np.flatnonzero(kept)
         return self.group(self.owner[rows], len(self), **{name: self[name][rows] for name in self.columns})
 
+    def total(self, values: Array) -> Array:
+        """Return each cascade's sum of `values`, which has one for each row."""
+        return np.bincount(self.owner, values, len(self))
+
+    def mean(self, values: Array) -> Array:
+        return self.total(values) / np.maximum(self.sizes, 1)
+
+    def largest(self, values: Array) -> Array:
+        """Return each cascade's largest of values that are 0 or more."""
+        result = np.zeros(len(self), values.dtype)
+        np.maximum.at(result, self.owner, values)
+        return result
+
+    def nth(self, values: Array, place: Array | int) -> Array:
+        """Return each cascade's value at `place`, or at its nearest row. A cascade with no rows gets 0."""
+        row = self.offsets[:-1] + np.clip(place, 0, self.sizes - 1)
+        return np.append(values, 0)[np.where(self.sizes > 0, row, -1)]
+
 
 @dataclass(frozen=True)
 class Graphs:
@@ -104,6 +122,13 @@ class Graphs:
 
     def __len__(self) -> int:
         return len(self.nodes)
+
+    @cached_property
+    def edges(self) -> tuple[Array, Array]:
+        """The source and the target of each distinct edge, as rows of `nodes`."""
+        first = self.events["first"]
+        root = self.nodes.offsets[self.events.owner[first]]
+        return self.events["source"][first] + root, self.events["target"][first] + root
 
     def take(self, cascades: Array) -> "Graphs":
         """Return these cascades, in this order."""
@@ -155,3 +180,40 @@ def narrow(numbers: Array) -> Array:
         return numbers
     largest = max(int(numbers.max(initial=0)), -int(numbers.min(initial=0)))
     return numbers.astype(np.min_scalar_type(-largest - 1))
+
+
+def distinct(*keys: Array) -> tuple[Array, Array]:
+    """Number the distinct rows of these keys in sorted order. Return a row with each number, and each row's number.
+
+    The keys are whole numbers, 0 or more.
+    """
+    joined, bound = keys[0].astype(np.int64), int(keys[0].max(initial=0)) + 1
+    for key in keys[1:]:
+        radix = int(key.max(initial=0)) + 1
+        if bound * radix >= 2**63:
+            joined, bound = distinct(joined)[1], len(joined)
+        joined, bound = joined * radix + key, bound * radix
+    order = np.argsort(joined)
+    starts = run_starts(joined[order])
+    number = np.empty_like(order)
+    number[order] = np.cumsum(starts) - 1
+    return order[starts], number
+
+
+def tally(cascades: int, owner: Array, signs: Array | None, **keys: Array) -> Ragged:
+    """Return each cascade's distinct rows of `keys`, with a `count` of them, or the sum of their `signs`."""
+    example, number = distinct(owner, *keys.values())
+    columns = {name: key[example] for name, key in keys.items()}
+    return Ragged.group(owner[example], cascades, **columns, count=np.bincount(number, signs).astype(np.int64))
+
+
+def neighbours(source: Array, target: Array) -> tuple[Array, Array]:
+    """Return each pair of adjacent nodes once in either order, sorted."""
+    pairs = np.sort(np.concatenate([source << 32 | target, target << 32 | source]))
+    pairs = pairs[run_starts(pairs)]
+    return pairs >> 32, pairs & 0xFFFFFFFF
+
+
+def interval_of(time: Array, most: int, window: int) -> Array:
+    """Return each time's part of the window, of `most` equal parts, or of one for each tick if there are fewer."""
+    return time.astype(np.int64) * min(most, window) // window

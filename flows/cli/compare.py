@@ -1,20 +1,27 @@
 """`cascade-compare`: models side by side."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from cassubts.flows.cli.shell import Version, new_app, on_interrupt, plain_errors, read_changes, shown_progress
-from cassubts.flows.text_table import aligned
+from cassubts.flows.cli.shell import (
+    Version,
+    new_app,
+    on_interrupt,
+    plain_errors,
+    read_changes,
+    shown_progress,
+    text_table,
+    warn,
+)
 from cassubts.model.compare.plan import DEFAULT_MODELS, FILES, Plan
 from cassubts.model.registry import MODELS
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.storage.manifest import read_manifest
 
 if TYPE_CHECKING:
-    from cassubts.model.compare.trials import Trial
+    from cassubts.model.compare.standings import Trial
     from cassubts.model.report.page import Grid
 
 app = new_app()
@@ -38,8 +45,7 @@ def main(
     version: Version = False,
 ) -> None:
     """Train models on the same shards and compare them. Run it again to resume: finished runs are kept."""
-    names = ",".join(models or DEFAULT_MODELS).replace(",", " ").split()
-    plan = Plan(shards, out, names, seeds, epochs, device, _settings(changes))
+    plan = Plan(shards, out, models or DEFAULT_MODELS, seeds, epochs, device, _settings(changes))
     for folder in shards:
         read_manifest(folder)
 
@@ -67,11 +73,11 @@ def _announce(trial: "Trial") -> None:
     else:
         source = "kept from before" if trial.resumed else f"{trial.metrics['seconds']:.1f} s"
         outcome = f"test MSLE {trial.metrics['test']['msle']:.3f} ({source})"
-    print(f"{trial.shards}, {trial.model}, seed {trial.seed}: {outcome}", file=sys.stderr)
+    warn(f"{trial.shards}, {trial.model}, seed {trial.seed}: {outcome}")
 
 
 def _plain(grid: "Grid") -> str:
     """Return the overview as text, in which a star stands for bold."""
     cells = [[each if isinstance(each, str) else "* " * each.strong + each.text for each in row] for row in grid.rows]
     key = "Test MSLE over seeds. * is the lowest, and † is within noise of it."
-    return "\n".join([*aligned([grid.header, *cells]), key])
+    return f"{text_table([grid.header, *cells])}\n{key}"

@@ -1,1 +1,130 @@
-"""CasSubTS, a part a file. `network` joins the parts, and `model` is what the registry names."""
+"""CasSubTS and its four ablations: its settings, its layers joined, and the models that the registry names."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import elu
+from torch_geometric.utils import segment
+
+from cassubts.model.cassubts import layers
+from cassubts.model.cassubts.tables import merge, snapshot_counts, summary
+from cassubts.model.neural import Neural
+from cassubts.model.neural.batch import Batch, Encoded, OnDevice
+from cassubts.model.ridge import fit_ridge
+from cassubts.model.settings import Share, TrainerSettings, Width
+from cassubts.pipeline.ragged import Array, Graphs
+
+_SNAPSHOT_COUNTS = 3
+
+
+@dataclass(frozen=True)
+class CasSubTSSettings(TrainerSettings):
+    time_steps: Width = 8
+    """A node's adoption time is known to this many parts of the window. Fewer merge more nodes."""
+    degree_size: Width = 4
+    """The outputs of each degree map."""
+    heads: Width = 4
+    width: Width = 16
+    """The channels of the structure branch, and of each direction of the GRU."""
+    dropout: Share = 0.1
+    gat: bool = True
+    gru: bool = True
+    se: bool = True
+    node_attention: bool = True
+
+    def __post_init__(self) -> None:
+        if not (self.gat or self.gru):
+            raise ValueError("with gat and gru both off, CasSubTS has no branch left")
+
+
+class Network(nn.Module):
+    """Node features -> (graph attention -> mean ‖ node attention -> Bi-GRU) -> channel gate -> head.
+
+    An ablation leaves its part out: no structure branch, no time branch, no gate, or equal weights for all nodes.
+
+    Shapes: a batch of the tables of `merge`, with `snapshots` and `summary` -> [cascades, outputs].
+    """
+
+    def __init__(self, settings: CasSubTSSettings, cumulative: bool, ridge: dict[str, Array]) -> None:
+        super().__init__()
+        self.time_steps, self.cumulative = settings.time_steps, cumulative
+        self.degree_maps = layers.DegreeMaps(settings.degree_size)
+        features, width = self.degree_maps.width, settings.width
+        self.gat = layers.GraphAttention(features, width, settings.heads) if settings.gat else None
+        self.node_attention = layers.NodeAttention(features) if settings.gru and settings.node_attention else None
+        self.gru = layers.BiGRU(features + _SNAPSHOT_COUNTS, width) if settings.gru else None
+        channels = width * (settings.gat + 2 * settings.gru)
+        self.gate = layers.ChannelGate(channels) if settings.se else None
+        self.head = layers.Head(2 * channels, ridge, settings.dropout)
+
+    def forward(self, batch: Batch) -> Tensor:
+        kinds, offsets = batch["kinds"], batch["snapshots"].offsets
+        time = (2 * kinds["time"] + 1) / self.time_steps - 1
+        x = self.degree_maps(time, kinds["depth"], kinds["in_degree"], kinds["out_degree"])
+        branches = [] if self.gat is None else [self._structure(batch, x, self.gat)]
+        branches += [] if self.gru is None else [self._time(batch, x, self.gru)]
+        channels = torch.cat(branches, 1)
+        mean, last = segment(channels, offsets, "mean"), channels.index_select(0, offsets[1:] - 1)
+        gate = 1.0 if self.gate is None else self.gate(mean, segment(channels, offsets, "max"))
+        return self.head(torch.cat([gate * mean, gate * last], 1), batch.values["summary"])
+
+    def _structure(self, batch: Batch, x: Tensor, gat: layers.GraphAttention) -> Tensor:
+        kinds, groups, links, members = (batch[name] for name in ("kinds", "groups", "links", "members"))
+        edges = torch.stack([links.pointing("kind", kinds), links.pointing("group", groups)])
+        h = elu(gat(x, x.index_select(0, groups.pointing("kind", kinds)), edges, links["count"]))
+        h, snapshots = h.index_select(0, members.pointing("group", groups)), batch["snapshots"]
+        snapshot = members.pointing("snapshot", snapshots)
+        return layers.snapshot_mean(h, members["count"].float(), snapshot, snapshots, self.cumulative)
+
+    def _time(self, batch: Batch, x: Tensor, gru: layers.BiGRU) -> Tensor:
+        states, snapshots = batch["states"], batch["snapshots"]
+        kind, weight = states.pointing("kind", batch["kinds"]), states["count"].float()
+        if self.node_attention is not None:
+            weight = weight * self.node_attention(x).index_select(0, kind)
+        snapshot = states.pointing("snapshot", snapshots)
+        pooled = layers.snapshot_mean(x.index_select(0, kind), weight, snapshot, snapshots, self.cumulative)
+        size, density = snapshots["size"], snapshots["edges"] / snapshots["size"].clamp(min=1)
+        counts = torch.stack([size.log1p() - 2, snapshots["total"].log1p() - 3, density.log1p()], 1)
+        return gru(torch.cat([pooled, counts], 1), snapshots)
+
+
+class CasSubTS(Neural):
+    """Graph attention and a Bi-GRU over time-step subgraphs. docs/cassubts.md lists each reading of the paper."""
+
+    defaults = CasSubTSSettings()
+    settings: CasSubTSSettings
+
+    def encode(self, graphs: Graphs, cascades: pl.DataFrame) -> Encoded:
+        time = graphs.nodes["time"].astype(np.int64) * self.settings.time_steps // self.protocol.window
+        tables = merge(graphs, time, self._cumulative)
+        snapshots = snapshot_counts(graphs, tables["members"], self._cumulative)
+        return {**tables, "snapshots": snapshots, "summary": summary(graphs, cascades, self.protocol)}
+
+    def calibrate(self, data: OnDevice, train: Array, wanted: Array) -> None:
+        self.fitted["line"] = fit_ridge(data.values("summary", train), wanted)
+
+    def build(self, outputs: int) -> nn.Module:
+        return Network(self.settings, self._cumulative, self.fitted["line"])
+
+    @property
+    def _cumulative(self) -> bool:
+        return self.protocol.sampling != "window"
+
+
+class NoGat(CasSubTS):
+    defaults = CasSubTSSettings(gat=False)
+
+
+class NoGru(CasSubTS):
+    defaults = CasSubTSSettings(gru=False)
+
+
+class NoSe(CasSubTS):
+    defaults = CasSubTSSettings(se=False)
+
+
+class NoNodeAttention(CasSubTS):
+    defaults = CasSubTSSettings(node_attention=False)

@@ -91,7 +91,7 @@ def error_by_size(standings: Standings) -> Picture:
         for (row, column), error in np.ndenumerate(errors):
             weight = "bold" if error == lowest[column] else "normal"
             axes.text(column + 0.5, row + 0.5, f"{error:.3f}", ha="center", va="center", weight=weight)
-        axes.set(title="Error by observed size", xlabel="Entries observed in the window", ylim=(len(models), 0))
+        axes.set(title="Error by observed size", xlabel="Events observed in the window", ylim=(len(models), 0))
         axes.set_xticks(np.arange(len(groups)) + 0.5, [label(observed[group]) for group in groups])
         axes.set_yticks(np.arange(len(models)) + 0.5, models)
 

@@ -1,19 +1,18 @@
 """A comparison as users call it: shard folders in; runs, tables and a report out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from cassubts.model.compare import tables
-from cassubts.model.compare.latex import latex
 from cassubts.model.compare.page import report
 from cassubts.model.compare.plan import COMMAND, REPORT, RESULTS, TABLES, Plan
-from cassubts.model.compare.standings import Standings
-from cassubts.model.compare.trials import Trial, run_trial
+from cassubts.model.compare.standings import Standings, Trial, run_trial
 from cassubts.model.devices import require_device
 from cassubts.model.registry import choose_settings
 from cassubts.model.report.folder import write_out
@@ -31,11 +30,19 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    plan: Plan, progress: Progress = silent, finished: Callable[[Trial], object] = lambda trial: None
+    shards: Plan | str | Path | Sequence[str | Path],
+    progress: Progress = silent,
+    finished: Callable[[Trial], object] = lambda trial: None,
+    **options: Any,
 ) -> Comparison:
-    """Do what `cascade-compare` does. A model that fails has an `error` in its rows. If all fail, that is raised."""
+    """Do what `cascade-compare` does. Give the fields of a `Plan` as keywords, or the plan itself.
+
+    A model that fails has an `error` in its rows. If all fail, that is raised.
+    """
+    folders = [shards] if isinstance(shards, str | Path) else shards
+    plan = replace(folders, **options) if isinstance(folders, Plan) else Plan(folders, **options)
     require_device(plan.device)
-    models = list(dict.fromkeys(plan.models))
+    models = plan.models
     for model, changes in plan.settings.items():
         choose_settings(model, plan.epochs, changes)
     opened = {name: _open(path) for name, path in plan.named_shards().items()}
@@ -56,7 +63,7 @@ def compare(
     results, overview = tables.results(trials), tables.overview(every, models)
     files = {
         RESULTS: csv_bytes(results),
-        TABLES: latex([overview, *(tables.scores(standings) for standings in every if standings.trials)]).encode(),
+        TABLES: tables.latex([overview, *(tables.scores(each) for each in every if each.trials)]).encode(),
         REPORT: report(every, models, plan.seeds).encode(),
     }
     write_out(Path(plan.out), COMMAND, files)

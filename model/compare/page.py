@@ -67,7 +67,7 @@ def _evidence(standings: Standings) -> Iterator[Block]:
 def _protocol(every: Sequence[Standings]) -> Iterator[Block]:
     yield (
         "Every model reads the same shards, learns from train, stops on val, and is scored on test by the same code. "
-        "Its input ends at the window. Growth is the number of entries from the window to the horizon, and MSLE is "
+        "Its input ends at the window. Growth is the number of events from the window to the horizon, and MSLE is "
         "the mean squared error of the target. Seeds change the training and not the split."
     )
     yield (

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cassubts.model.devices import check_device
-from cassubts.model.registry import MODELS, check_name
+from cassubts.model.registry import MODELS, check_name, model_names
 from cassubts.model.report.folder import check_out
 from cassubts.model.settings import TrainerSettings
 from cassubts.pipeline.errors import InputError
@@ -32,9 +32,8 @@ class Plan:
     def __post_init__(self) -> None:
         if not self.shards or isinstance(self.shards, str):
             raise InputError("Give a list of one or more folders that cascade-prep wrote.")
-        if not self.models:
-            raise InputError(f"--models names no model: choose from {', '.join(MODELS)}.")
-        for name in (*self.models, *self.settings):
+        object.__setattr__(self, "models", model_names(self.models))
+        for name in self.settings:
             check_name(name)
             if name not in self.models:
                 raise InputError(f"--set changes {name}, which is not in this comparison: add it to --models.")

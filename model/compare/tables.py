@@ -1,16 +1,22 @@
-"""The comparison's tables, which the page, the LaTeX file and the terminal all show, and `results.csv`."""
+"""The comparison's tables, for the page, the terminal, `results.csv` and LaTeX."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from cassubts.model.compare.standings import Spread, Standings
-from cassubts.model.compare.trials import Trial
+from cassubts.model.compare.standings import Spread, Standings, Trial
 from cassubts.model.evaluate.metrics import SCORES
 from cassubts.model.report.page import Cell, Grid
 
 LEVEL_MARK = "†"
 _MARKS = f"The lowest MSLE is bold, and {LEVEL_MARK} marks those within noise of it."
+_SPECIAL = str.maketrans(
+    {mark: f"\\{mark}" for mark in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}"}
+    | {"±": r"$\pm$", "²": "$^2$", "†": r"$\dagger$", "–": "--"}
+)
 
 
 def results(trials: Sequence[Trial]) -> pl.DataFrame:
@@ -57,3 +63,39 @@ def _msle(standings: Standings, model: str) -> Cell:
         return Cell("failed")
     mark = f"{LEVEL_MARK} " if model in standings.level_with_best else ""
     return Cell(f"{mark}{standings.score(model, 'msle'):.3f}", strong=model == standings.ranking[0])
+
+
+def latex(grids: Iterable[Grid]) -> str:
+    """Every string is text: none is read as a command."""
+    return "\n\n".join([r"% Needs \usepackage{booktabs}.", *map(_latex_table, grids)]) + "\n"
+
+
+def _latex_table(grid: Grid) -> str:
+    columns = "l" * grid.labels + "r" * (len(grid.header) - grid.labels)
+    lines = [
+        r"\begin{table*}",
+        r"\centering\footnotesize",
+        rf"\caption{{{_escaped(grid.caption)}}}",
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        _latex_row(grid.header),
+        r"\midrule",
+        *map(_latex_row, grid.rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{table*}",
+    ]
+    return "\n".join(lines)
+
+
+def _latex_row(cells: Sequence[str | Cell]) -> str:
+    return " & ".join(_latex_cell(Cell(cell) if isinstance(cell, str) else cell) for cell in cells) + r" \\"
+
+
+def _latex_cell(cell: Cell) -> str:
+    text = re.sub(r"^-(?=\d)", "$-$", _escaped(cell.text))
+    return rf"\textbf{{{text}}}" if cell.strong else text
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f]", " ", text).translate(_SPECIAL)

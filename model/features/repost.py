@@ -3,7 +3,6 @@
 import numpy as np
 
 from cassubts.model.features.matrix import Columns, log_count
-from cassubts.model.features.reduce import largest, mean, nth, total
 from cassubts.pipeline.ragged import Array, Ragged
 from cassubts.pipeline.stages.centrality import centrality
 
@@ -26,48 +25,48 @@ def _influence(nodes: Ragged, measures: Columns) -> Columns:
     poster = {name: values[nodes.offsets[:-1]] for name, values in measures.items()}
     return {
         **{f"poster_{name}": values if name == "pagerank" else log_count(values) for name, values in poster.items()},
-        "hub_pagerank": largest(nodes, measures["pagerank"] * (nodes["depth"] > 0)),
+        "hub_pagerank": nodes.largest(measures["pagerank"] * (nodes["depth"] > 0)),
     }
 
 
 def _size(nodes: Ragged, events: Ragged) -> Columns:
-    counted = np.maximum(total(events, events["counted"]), 1)
-    edges, links = total(events, events["first"]), total(events, ~events["counted"])
+    counted = np.maximum(events.total(events["counted"]), 1)
+    edges, links = events.total(events["first"]), events.total(~events["counted"])
     return {
         "nodes": log_count(nodes.sizes),
         "edges": log_count(edges),
         "links": log_count(links),
         "nodes_per_entry": nodes.sizes / counted,
         "edges_per_node": log_count(edges / nodes.sizes),
-        "self_reposts": log_count(total(events, events["source"] == events["target"])),
+        "self_reposts": log_count(events.total(events["source"] == events["target"])),
     }
 
 
 def _fan_out(nodes: Ragged, out_degree: Array) -> Columns:
     """Whether the poster, a few hubs or many users did the spreading."""
-    poster, edges = out_degree[nodes.offsets[:-1]], np.maximum(total(nodes, out_degree), 1)
+    poster, edges = out_degree[nodes.offsets[:-1]], np.maximum(nodes.total(out_degree), 1)
     reposters = out_degree.copy()
     reposters[nodes.offsets[:-1]] = 0
     ranked = -np.sort((nodes.owner << 32) - reposters) & (2**32 - 1)  # falling, within each cascade
-    spreaders = total(nodes, out_degree > 0)
+    spreaders = nodes.total(out_degree > 0)
     share = out_degree / edges[nodes.owner]
     return {
-        **{f"hub_{place + 1}": log_count(nth(nodes, ranked, place)) for place in range(3)},
-        "hub_share": nth(nodes, ranked, 0) / edges,
+        **{f"hub_{place + 1}": log_count(nodes.nth(ranked, place)) for place in range(3)},
+        "hub_share": nodes.nth(ranked, 0) / edges,
         "poster_share": poster / edges,
         "spreaders": log_count(spreaders),
         "spreader_share": spreaders / nodes.sizes,
-        "entropy": -total(nodes, share * np.log2(share + (share == 0))),
+        "entropy": -nodes.total(share * np.log2(share + (share == 0))),
     }
 
 
 def _depth(nodes: Ragged, in_degree: Array) -> Columns:
     depth = nodes["depth"]
     return {
-        "depth": log_count(largest(nodes, depth)),
-        "mean_depth": log_count(mean(nodes, depth)),
-        "share_past_depth_1": mean(nodes, depth > 1),
-        "share_past_depth_2": mean(nodes, depth > 2),
-        "share_with_several_sources": mean(nodes, in_degree > 1),
-        "most_sources": log_count(largest(nodes, in_degree)),
+        "depth": log_count(nodes.largest(depth)),
+        "mean_depth": log_count(nodes.mean(depth)),
+        "share_past_depth_1": nodes.mean(depth > 1),
+        "share_past_depth_2": nodes.mean(depth > 2),
+        "share_with_several_sources": nodes.mean(in_degree > 1),
+        "most_sources": log_count(nodes.largest(in_degree)),
     }

@@ -62,11 +62,12 @@ class Neural(Model):
 
     @_within_memory()
     def predict(self, view: View, horizons: Sequence[int]) -> Forecast:
-        mean = np.empty((len(view), 1))
-        for places, encoded in self._encoded(view):
-            outputs = apply_network(self.network, OnDevice([(places, encoded)], self.torch_device), places)
-            mean[places] = outputs[:, -1:] + self.fitted["centre"][-1]
-        return Forecast(mean)
+        def outputs(graphs: Graphs, queries: pl.DataFrame) -> Array:
+            places = np.arange(len(graphs))
+            data = OnDevice([(places, self.encode(graphs, queries))], self.torch_device)
+            return apply_network(self.network, data, places) + self.fitted["centre"]
+
+        return Forecast(view.stack(outputs, self.reads_users)[:, -1:])
 
     @_within_memory()
     def restore(self, fitted: dict[str, Any]) -> Self:
@@ -79,7 +80,8 @@ class Neural(Model):
 
     @_within_memory()
     def on_device(self, view: View) -> OnDevice:
-        return OnDevice(self._encoded(view), self.torch_device)
+        chunks = view.chunks(self.reads_users)
+        return OnDevice(((at, self.encode(graphs, view.queries[at])) for at, graphs in chunks), self.torch_device)
 
     @_within_memory()
     def fit_encoded(self, data: OnDevice, wanted: Array, train: Array, val: Array, fitting: Fitting) -> None:
@@ -97,7 +99,3 @@ class Neural(Model):
         if self.device == "auto":
             return torch.device("cuda" if gpu_works("cuda") else "cpu")
         return torch.device(self.device)
-
-    def _encoded(self, view: View) -> Iterator[tuple[Array, Encoded]]:
-        for places, graphs in view.chunks(self.reads_users):
-            yield places, self.encode(graphs, view.queries[places])

@@ -1,6 +1,6 @@
 """Encoded cascades as ragged tensors on one device. A batch is a gather from them: nothing is collated."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cassubts.pipeline.ragged import Array, Ragged, offsets_of
+from cassubts.pipeline.ragged import Array, Ragged, cuts, narrow, offsets_of
 
 Encoded = dict[str, Ragged | Array]
 """What a model makes of some cascades: tables grouped by cascade, and arrays with a row a cascade."""
@@ -71,7 +71,7 @@ class OnDevice:
                 if isinstance(part, Ragged):
                     sizes.setdefault(name, []).append(part.sizes)
                 for column, array in (part.columns if isinstance(part, Ragged) else {"": part}).items():
-                    pieces.setdefault((name, column), []).append(_narrow(array))
+                    pieces.setdefault((name, column), []).append(narrow(array))
         rows = np.concatenate(found)
         self.device = device
         self._place = np.full(rows.max(initial=-1) + 1, len(rows))
@@ -100,21 +100,12 @@ class OnDevice:
         values = {key[0]: _gather(column, chosen) for key, column in self._columns.items() if key[0] not in tables}
         return Batch(len(rows), tables, values)
 
-    def pieces(self, rows: Array) -> Iterator[Array]:
+    def pieces(self, rows: Array) -> list[Array]:
         """Cut `rows` into runs of about `MOST_ROWS` table rows. No cascade is cut."""
-        weight = self._weight[self._place[rows]]
-        piece = (np.cumsum(weight) - weight) // MOST_ROWS
-        yield from np.split(rows, np.flatnonzero(np.diff(piece)) + 1)
+        return np.split(rows, cuts(self._weight[self._place[rows]], MOST_ROWS))
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self.device)
-
-
-def _narrow(array: Array) -> Array:
-    if array.dtype.kind not in "iu":
-        return array
-    largest = max(int(array.max(initial=0)), -int(array.min(initial=0)))
-    return array.astype(np.min_scalar_type(-largest - 1))
 
 
 def _gather(column: Tensor, index: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """One self-contained HTML page, from sections of plain blocks. Every string is text: none is read as markup."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -69,3 +70,22 @@ def render(title: str, subtitle: str, sections: Sequence[Section]) -> str:
     templates.filters["kind"] = lambda block: type(block).__name__
     page = templates.get_template("page.jinja")
     return page.render(title=title, subtitle=subtitle, sections=sections, version=version("cassubts"))
+
+
+def number(value: float) -> str:
+    """Return about three significant figures, and never an exponent."""
+    if not math.isfinite(value):
+        return "n/a"
+    return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}"
+
+
+def percent(share: float) -> str:
+    return f"{share:z.0%}"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def sentence(words: str) -> str:
+    return f"{words[0].upper()}{words[1:]}."

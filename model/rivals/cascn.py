@@ -27,14 +27,11 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 
-from cassubts.model.distinct import tally
-from cassubts.model.edges import distinct_edges
 from cassubts.model.neural.batch import Batch, Encoded
-from cassubts.model.rivals.intervals import interval_count, interval_of
-from cassubts.model.rivals.layers import perceptron, weighted_sum
+from cassubts.model.neural.layers import perceptron, weighted_sum
 from cassubts.model.rivals.leaves import GraphSettings, Merged, OnMergedGraph
 from cassubts.model.settings import Width
-from cassubts.pipeline.ragged import Array, Graphs, Ragged
+from cassubts.pipeline.ragged import Array, Graphs, Ragged, interval_of, tally
 
 ALPHA = 0.95
 COLUMNS = 12
@@ -59,14 +56,14 @@ class CasCN(OnMergedGraph):
         return {**_laplacian(merged), "signal": self._signal(graphs, merged.nodes)}
 
     def build(self, outputs: int) -> nn.Module:
-        return Network(interval_count(self.settings.snapshots, self.protocol.window), self.settings, outputs)
+        return Network(min(self.settings.snapshots, self.protocol.window), self.settings, outputs)
 
     def _signal(self, graphs: Graphs, nodes: Ragged) -> Ragged:
         """Return what each snapshot adds to X."""
         events, first = graphs.events, graphs.events["first"]
         place = np.full(len(graphs.nodes.owner), -1)
         place[nodes["row"]] = np.arange(len(nodes.owner)) - nodes.offsets[nodes.owner]
-        node = place[distinct_edges(graphs)[0]]
+        node = place[graphs.edges[0]]
         snapshot = interval_of(events["time"][first], self.settings.snapshots, self.protocol.window)
         column = np.minimum(np.frexp(events["target"][first])[1], COLUMNS - 1)
         kept = node >= 0

@@ -20,12 +20,10 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 
-from cassubts.model.edges import neighbours
 from cassubts.model.neural.batch import Batch, Encoded, RaggedTensors
-from cassubts.model.rivals.intervals import interval_count, interval_of
-from cassubts.model.rivals.layers import perceptron, weighted_sum
+from cassubts.model.neural.layers import perceptron, weighted_sum
 from cassubts.model.rivals.leaves import GraphSettings, OnMergedGraph
-from cassubts.pipeline.ragged import Array, Graphs, Ragged
+from cassubts.pipeline.ragged import Array, Graphs, Ragged, interval_of, neighbours
 
 ROUTINGS = 3
 
@@ -51,7 +49,7 @@ class CasSeqGCN(OnMergedGraph):
         return {"nodes": Ragged(merged.nodes.offsets, columns), "edges": edges}
 
     def build(self, outputs: int) -> nn.Module:
-        return Network(interval_count(self.settings.snapshots, self.protocol.window), self.settings.width, outputs)
+        return Network(min(self.settings.snapshots, self.protocol.window), self.settings.width, outputs)
 
 
 class Network(nn.Module):

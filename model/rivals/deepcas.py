@@ -26,14 +26,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
-from cassubts.model.distinct import distinct
-from cassubts.model.edges import distinct_edges
 from cassubts.model.interface import Fitting
 from cassubts.model.neural.batch import Batch, Encoded
-from cassubts.model.rivals.layers import perceptron, weighted_sum
+from cassubts.model.neural.layers import perceptron, weighted_sum
 from cassubts.model.rivals.users import UserSettings, WithUsers
 from cassubts.model.settings import Width
-from cassubts.pipeline.ragged import Array, Graphs, Ragged, offsets_of
+from cassubts.pipeline.ragged import Array, Graphs, Ragged, distinct, offsets_of
 from cassubts.pipeline.shards.view import Labels, View
 
 WALKS_A_ROUND = 5
@@ -53,19 +51,18 @@ class DeepCas(WithUsers):
     settings: DeepCasSettings
 
     def fit(self, view: View, labels: Labels, fitting: Fitting) -> None:
-        self.fitted["dice"] = np.random.default_rng(fitting.seed).random(
-            (self.settings.walks, self.settings.walk_length)
-        )
+        shape = self.settings.walks, self.settings.walk_length
+        self.fitted["dice"] = np.random.default_rng(fitting.seed).random(shape)
         super().fit(view, labels, fitting)
 
     def encode(self, graphs: Graphs, cascades: pl.DataFrame) -> Encoded:
-        dice, user = self.fitted["dice"], np.append(self.user_numbers(graphs), np.int32(ENDED))
+        uniform, user = self.fitted["dice"], np.append(self.user_numbers(graphs), np.int32(ENDED))
         walker, tables, drawn = Walker(graphs), [], []
-        for some in np.array_split(np.arange(len(graphs)), math.ceil(len(graphs) * dice.size / _STEPS_AT_ONCE)):
-            users, owner = user[walker.walk(some, dice)], np.repeat(np.arange(len(some)), len(dice))
+        for some in np.array_split(np.arange(len(graphs)), math.ceil(len(graphs) * uniform.size / _STEPS_AT_ONCE)):
+            users, owner = user[walker.walk(some, uniform)], np.repeat(np.arange(len(some)), len(uniform))
             example, number = distinct(owner, *(step - ENDED for step in users))
             tables.append(Ragged.group(owner[example], len(some), users=users[:, example].T))
-            drawn.append((number - tables[-1].offsets[owner]).astype(np.int16).reshape(len(some), len(dice)))
+            drawn.append((number - tables[-1].offsets[owner]).astype(np.int16).reshape(len(some), len(uniform)))
         return {"walks": Ragged.concat(tables), "drawn": np.concatenate(drawn), "nodes": graphs.nodes.sizes}
 
     def build(self, outputs: int) -> nn.Module:
@@ -76,28 +73,28 @@ class Walker:
     """Draws nodes by whole-number weights laid end to end, so that no rounding lets one cascade affect another."""
 
     def __init__(self, graphs: Graphs) -> None:
-        self.nodes, (source, target) = graphs.nodes, distinct_edges(graphs)
+        self.nodes, (source, target) = graphs.nodes, graphs.edges
         weight = 100 * self.nodes["out_degree"].astype(np.int64) + 1
         self.children, self.first_child = target[np.lexsort((target, source))], offsets_of(self.nodes["out_degree"])
         self.node_weights, self.child_weights = offsets_of(weight), offsets_of(weight[self.children])
 
-    def walk(self, cascades: Array, dice: Array) -> Array:
-        """Return each step's node, or `ENDED`, as [steps, cascades × walks]. `dice` is [walks, steps]."""
-        cascade, walk = np.repeat(cascades, len(dice)), np.tile(np.arange(len(dice)), len(cascades))
-        steps, going = np.full((dice.shape[1], len(walk)), ENDED), np.arange(len(walk))
-        steps[0] = node = _draw(self.node_weights, self.nodes.offsets, cascade, dice[walk, 0])
+    def walk(self, cascades: Array, uniform: Array) -> Array:
+        """Return each step's node, or `ENDED`, as [steps, cascades × walks]. `uniform` is [walks, steps]."""
+        cascade, walk = np.repeat(cascades, len(uniform)), np.tile(np.arange(len(uniform)), len(cascades))
+        steps, going = np.full((uniform.shape[1], len(walk)), ENDED), np.arange(len(walk))
+        steps[0] = node = _draw(self.node_weights, self.nodes.offsets, cascade, uniform[walk, 0])
         for step in range(1, len(steps)):
             onward = self.nodes["out_degree"][node] > 0
             going = going[onward]
-            edge = _draw(self.child_weights, self.first_child, node[onward], dice[walk[going], step])
+            edge = _draw(self.child_weights, self.first_child, node[onward], uniform[walk[going], step])
             steps[step, going] = node = self.children[edge]
         return steps
 
 
-def _draw(weights: Array, offsets: Array, group: Array, dice: Array) -> Array:
+def _draw(weights: Array, offsets: Array, group: Array, uniform: Array) -> Array:
     """Return a row of each group. `weights` is the running total before each row."""
     low, high = weights[offsets[group]], weights[offsets[group + 1]]
-    return np.searchsorted(weights, low + (dice * (high - low)).astype(np.int64), "right") - 1
+    return np.searchsorted(weights, low + (uniform * (high - low)).astype(np.int64), "right") - 1
 
 
 class Network(nn.Module):

@@ -3,14 +3,14 @@
 Cao, Shen, Cen, Ouyang and Cheng, "DeepHawkes: Bridging the Gap between Prediction and Understanding of Information
 Cascades", CIKM 2017.
 
-    h_j = GRU(the users from the root to entry j), its last state
+    h_j = GRU(the users from the root to event j), its last state
     y = MLP(Σ_j λ_{interval(t_j)} h_j)
 
 A path's state is one step on from its parent's, so the GRU runs over the tree a level at a time, and paths of a
 cascade that have the same users (all unknown ones count as one) are run once.
 
 Departures:
-- An entry's path is its user's in the tree of first reposts, even if it is a repeat that came another way.
+- An event's path is its user's in the tree of first reposts, even if it is a repeat that came another way.
 - Only frequent users have a vector of their own (see `users`), and there is no dropout.
 - A path of more than `max_depth` users starts afresh after each `max_depth` of them.
 - The pooled sum passes through asinh, since it spans orders of magnitude.
@@ -23,13 +23,11 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 
-from cassubts.model.distinct import distinct, tally
 from cassubts.model.neural.batch import Batch, Encoded, RaggedTensors
-from cassubts.model.rivals.intervals import interval_count, interval_of
-from cassubts.model.rivals.layers import perceptron, weighted_sum
+from cassubts.model.neural.layers import perceptron, weighted_sum
 from cassubts.model.rivals.users import UserSettings, WithUsers
 from cassubts.model.settings import Width
-from cassubts.pipeline.ragged import Array, Graphs, Ragged
+from cassubts.pipeline.ragged import Array, Graphs, Ragged, distinct, interval_of, tally
 from cassubts.pipeline.shards.view import View
 
 
@@ -68,11 +66,11 @@ class DeepHawkes(WithUsers):
         interval = interval_of(events["time"][counted], self.settings.intervals, self.protocol.window)
         return {
             "paths": Ragged.group(owner, len(graphs), **columns),
-            "entries": tally(len(graphs), events.owner[counted], None, path=ended, interval=interval),
+            "events": tally(len(graphs), events.owner[counted], None, path=ended, interval=interval),
         }
 
     def build(self, outputs: int) -> nn.Module:
-        intervals = interval_count(self.settings.intervals, self.protocol.window)
+        intervals = min(self.settings.intervals, self.protocol.window)
         return Network(self.embedding(), intervals, self.settings.width, outputs)
 
 
@@ -85,10 +83,10 @@ class Network(nn.Module):
         self.head = perceptron(width, width, outputs)
 
     def forward(self, batch: Batch) -> Tensor:
-        paths, entries = batch["paths"], batch["entries"]
-        states = self.states(paths).index_select(0, entries.pointing("path", paths))
-        weight = self.decay.index_select(0, entries["interval"]) * entries["count"]
-        return self.head(weighted_sum(states, weight, entries.owner, len(batch)).asinh())
+        paths, events = batch["paths"], batch["events"]
+        states = self.states(paths).index_select(0, events.pointing("path", paths))
+        weight = self.decay.index_select(0, events["interval"]) * events["count"]
+        return self.head(weighted_sum(states, weight, events.owner, len(batch)).asinh())
 
     def states(self, paths: RaggedTensors) -> Tensor:
         """Return the last state of each path: [paths, width]."""

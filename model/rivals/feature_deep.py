@@ -6,14 +6,13 @@ The baseline of that name in the CasSubTS paper, which gives neither the feature
 from dataclasses import dataclass
 
 import polars as pl
-import torch
 from torch import Tensor, nn
 
 from cassubts.model.neural import Neural
 from cassubts.model.neural.batch import Batch, Encoded, OnDevice
+from cassubts.model.neural.layers import Standardise, perceptron
 from cassubts.model.ridge import fit_scale
-from cassubts.model.rivals.inputs import features
-from cassubts.model.rivals.layers import perceptron
+from cassubts.model.rivals.simple import features
 from cassubts.model.settings import Positive, TrainerSettings, Width
 from cassubts.pipeline.ragged import Array, Graphs
 
@@ -35,18 +34,13 @@ class FeatureDeep(Neural):
         self.fitted |= fit_scale(data.values("features", train))
 
     def build(self, outputs: int) -> nn.Module:
-        return Network(self.fitted["shift"], self.fitted["scale"], self.settings.width, outputs)
+        return Network(self.fitted, self.settings.width, outputs)
 
 
 class Network(nn.Module):
-    shift: Tensor
-    scale: Tensor
-
-    def __init__(self, shift: Array, scale: Array, width: int, outputs: int) -> None:
+    def __init__(self, scaling: dict[str, Array], width: int, outputs: int) -> None:
         super().__init__()
-        self.register_buffer("shift", torch.tensor(shift, dtype=torch.float32), persistent=False)
-        self.register_buffer("scale", torch.tensor(scale, dtype=torch.float32), persistent=False)
-        self.head = perceptron(len(shift), width, outputs)
+        self.standardise, self.head = Standardise(scaling), perceptron(len(scaling["shift"]), width, outputs)
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.head((batch.values["features"] - self.shift) * self.scale)
+        return self.head(self.standardise(batch.values["features"]))

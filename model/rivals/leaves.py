@@ -10,11 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cassubts.model.distinct import distinct
-from cassubts.model.edges import distinct_edges
 from cassubts.model.neural import Neural
 from cassubts.model.settings import Count, Positive, TrainerSettings, Width
-from cassubts.pipeline.ragged import Array, Graphs, Ragged, offsets_of
+from cassubts.pipeline.ragged import Array, Graphs, Ragged, distinct, offsets_of
 from cassubts.pipeline.shards.view import View
 
 
@@ -38,7 +36,7 @@ class Merged(NamedTuple):
     """Whether each cascade lost nodes to the cap."""
 
     def edges(self, near: Array, far: Array, weight: Array) -> Ragged:
-        """Pack weighted pairs of rows, which are in their cascades' order."""
+        """Group weighted pairs of rows, which are in their cascades' order."""
         owner = self.nodes.owner[near]
         start = self.nodes.offsets[owner]
         weight = weight.astype(np.float32)
@@ -58,7 +56,7 @@ class OnMergedGraph(Neural):
         self.facts |= {"cap": "max_nodes", "capped": capped}
 
     def merged(self, graphs: Graphs) -> Merged:
-        nodes, (source, target) = graphs.nodes, distinct_edges(graphs)
+        nodes, (source, target) = graphs.nodes, graphs.edges
         row = np.arange(len(nodes.owner))
         leaf = (nodes["in_degree"] == 1) & (nodes["out_degree"] == 0) & (nodes["depth"] > 0)
         anchor = row.copy()

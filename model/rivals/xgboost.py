@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from cassubts.model.interface import Fitting, Forecast, Model
-from cassubts.model.rivals.inputs import features_of
+from cassubts.model.rivals.simple import features_of
 from cassubts.model.settings import Count, Positive, Settings, Width
 from cassubts.model.trees import Trees, TreeSettings
 from cassubts.pipeline.shards.view import Labels, View

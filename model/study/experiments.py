@@ -1,10 +1,14 @@
-"""The four experiments: which cascades and which features each trial gets, or why the data cannot support it."""
+"""The four experiments, each with its trials or why the data cannot support them, and the table of their results."""
+
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from cassubts.model.features import Features
 from cassubts.model.features.matrix import GROUPS, FeatureMatrix
-from cassubts.model.features.reduce import largest
+from cassubts.model.report.intervals import estimate
 from cassubts.model.study.trial import Experiment, Lab, too_small
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.task.durations import DAY
@@ -17,6 +21,14 @@ PEAK_COUNTS = "several peaks", "one peak"
 HOURS = {"quiet hours": (0, 8), "busy hours": (8, 23)}
 PERIODS = "later period", "same period"
 
+_SCORES = ("rmse", "msle", "bias", "power", "rmse_factor", "power_loss")
+_ENDS = ("", "_low", "_high")
+_SCHEMA = {
+    **dict.fromkeys(("experiment", "group", "horizon"), pl.String),
+    **dict.fromkeys(("horizon_ticks", "cascades", "train", "test"), pl.Int64),
+    **dict.fromkeys(("share", *(score + end for score in _SCORES for end in _ENDS)), pl.Float64),
+    "note": pl.String,
+}
 _TO_GET = {
     "following": "to get it, give cascade-prep --follows, or --posts with follower counts",
     "content": "to get it, give cascade-prep --posts with the text of each post",
@@ -42,7 +54,7 @@ def feature_groups(lab: Lab) -> Experiment:
 
 def bursts(lab: Lab) -> Experiment:
     experiment, peaks = Experiment("bursts"), lab.hindsight.peaks
-    strong = largest(peaks, peaks["height"]) > strong_above(lab)
+    strong = peaks.largest(peaks["height"]) > strong_above(lab)
     members = strong, (peaks.sizes > 0) & ~strong, peaks.sizes == 0, peaks.sizes > 1, peaks.sizes == 1
     for name, mask in zip((*STRENGTHS, *PEAK_COUNTS), members, strict=True):
         if reason := no_room_for_peaks(lab):
@@ -104,7 +116,7 @@ def drift(lab: Lab) -> Experiment:
         for name, size in zip(PERIODS, (len(later), cut), strict=True):
             experiment.skip(name, size if cut else 0, reason)
         return experiment
-    lab.say("drift")
+    lab.progress("drift", None)
     refitted = Features.fit(lab.shards.view(train)).side_table(lab.shards.cascades)
     trials = lab.trials(lab.features.only("repost", "dynamics").join(refitted), train, val, later, held_out)
     experiment.trials.update(zip(PERIODS, trials, strict=True))
@@ -116,3 +128,23 @@ def later_from(posted: Array) -> int:
     """Return the row nearest the middle at which the rising post times change, or 0 if they never do."""
     changes = np.flatnonzero(np.diff(posted)) + 1
     return int(changes[np.abs(changes - len(posted) / 2).argmin()]) if len(changes) else 0
+
+
+def results(lab: Lab, experiments: list[Experiment]) -> pl.DataFrame:
+    """What could not be scored has one row, with the reason in `note`."""
+    table = pl.DataFrame([row for experiment in experiments for row in _rows(lab, experiment)], _SCHEMA)
+    return table.with_columns(pl.col(pl.Float64).fill_nan(None).round(6))
+
+
+def _rows(lab: Lab, experiment: Experiment) -> Iterator[dict[str, Any]]:
+    for name, size in experiment.sizes.items():
+        about = {"experiment": experiment.name, "group": name, "cascades": size, "share": size / len(lab.shards)}
+        if name in experiment.skipped:
+            yield {**about, "note": experiment.skipped[name]}
+            continue
+        trial = experiment.trials[name]
+        for rung, ticks in enumerate(lab.horizons):
+            row = {"horizon": lab.horizon(rung), "horizon_ticks": ticks, "train": trial.train, "test": len(trial.test)}
+            for score in _SCORES:
+                row |= zip((score + end for end in _ENDS), estimate(getattr(trial, score)[rung]), strict=True)
+            yield about | row

@@ -12,9 +12,9 @@ from cassubts.model.features.matrix import GROUPS
 from cassubts.model.report.figures import COLOURS, GREY, INK, WIDTH, picture
 from cassubts.model.report.page import Picture
 from cassubts.model.study import examples, panels
+from cassubts.model.study.examples import lay_out
 from cassubts.model.study.experiments import ALL, AVERAGE, HOURS, PEAK_COUNTS, PERIODS, STRENGTHS, no_time_of_day
 from cassubts.model.study.panels import EASY, HARD
-from cassubts.model.study.tree import lay_out
 from cassubts.model.study.trial import Experiment, Lab, Trial
 
 _TITLES = {"rmse": "RMSE of total size", "msle": "MSLE", "power": "Power: share of MSLE saved"}

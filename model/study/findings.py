@@ -1,4 +1,4 @@
-"""The paper's findings, each judged on this data."""
+"""The paper's findings, each judged on this data. A difference counts only if its interval leaves out 0."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,14 +6,22 @@ from itertools import pairwise
 import numpy as np
 
 from cassubts.model.features.matrix import GROUPS
-from cassubts.model.report.intervals import estimate, resampled_means
-from cassubts.model.report.page import Finding
+from cassubts.model.report.intervals import Estimate, estimate, resampled_means
+from cassubts.model.report.page import Finding, listed, number, percent, sentence
 from cassubts.model.study.examples import tallest_late_peak
 from cassubts.model.study.experiments import ALL, HOURS, PEAK_COUNTS, PERIODS, STRENGTHS, WITH_TEXT, no_room_for_peaks
 from cassubts.model.study.trial import FEWEST_TEST, Experiment, Lab, Trial
-from cassubts.model.study.verdicts import HOLDS, IN_BIAS, NOT_FOUND, all_positive, finding, on_both_scales, untested
-from cassubts.model.study.wording import listed, number, percent
+from cassubts.pipeline.ragged import Array
 
+HOLDS, FAILS, UNCLEAR, NOT_FOUND, UNTESTED = "Holds", "Does not hold", "Unclear", "Not found", "Not tested"
+IN_RMSE, IN_MSLE, IN_BIAS = "In RMSE only", "In MSLE only", "In bias only"
+_OUTCOMES = {
+    "confirms {}": [HOLDS],
+    "partly confirms {}": [IN_RMSE, IN_MSLE, IN_BIAS],
+    "contradicts {}": [FAILS],
+    "leaves {} open": [UNCLEAR, NOT_FOUND],
+    "cannot test {}": [UNTESTED],
+}
 DRIFT_LEVEL = 0.99
 _DYNAMICS, _CONTENT = GROUPS["dynamics"], GROUPS["content"]
 
@@ -127,3 +135,54 @@ def _compared(lab: Lab, trials: dict[str, Trial], rung: int) -> str:
     rmse = listed([f"{number(each.rmse[rung, 0])} for {name}" for name, each in trials.items()])
     msle = listed([number(each.msle[rung, 0]) for each in trials.values()])
     return f"At {lab.horizon(rung)}, RMSE is {rmse}; MSLE is {msle}."
+
+
+def finding(claim: str, verdict: str, evidence: str) -> Finding:
+    return Finding(verdict, {HOLDS: "good", FAILS: "bad"}.get(verdict, "neutral"), claim, evidence)
+
+
+def untested(claim: str, reason: str) -> Finding:
+    return finding(claim, UNTESTED, sentence(reason))
+
+
+def all_positive(differences: list[Array]) -> str:
+    """Judge the claim that each of these, given as bootstrap draws, is above 0."""
+    return {1: HOLDS, 0: UNCLEAR, -1: FAILS}[min(estimate(each).sign for each in differences)]
+
+
+def on_both_scales(in_counts: list[Array], in_logs: list[Array]) -> str:
+    """The paper's claims are about RMSE in counts, so only that can contradict one."""
+    by_rmse, by_msle = all_positive(in_counts), all_positive(in_logs)
+    if (by_rmse == HOLDS) != (by_msle == HOLDS):
+        return IN_RMSE if by_rmse == HOLDS else IN_MSLE
+    return by_rmse
+
+
+def reach(lab: Lab, features: Experiment) -> str:
+    """Say how far ahead forecasts beat assuming average growth."""
+    if ALL not in features.trials:
+        return f"No forecast could be scored: the cohort is {features.skipped[ALL]}."
+    power = [estimate(draws) for draws in features.trials[ALL].power]
+    beaten = [rung for rung, each in enumerate(power) if each.sign > 0]
+    start = f"After a window of {lab.shards.protocol.duration(lab.shards.protocol.window)}, forecasts"
+    if not beaten:
+        return f"{start} do not clearly beat assuming average growth at any horizon up to {lab.horizon(-1)}."
+    limit = "the furthest horizon tried" if beaten[-1] == len(power) - 1 else "and not clearly beyond"
+    if gaps := [lab.horizon(rung) for rung in range(beaten[-1]) if rung not in beaten]:
+        limit += f" (though not clearly at {listed(gaps)})"
+    saved = [_saved(power[rung], lab.horizon(rung)) for rung in sorted({0, beaten[-1], len(power) - 1})]
+    return (
+        f"{start} beat assuming average growth up to {lab.horizon(beaten[-1])} from the post, {limit}. "
+        f"They cut MSLE by {listed(saved)}."
+    )
+
+
+def tally(findings: list[Finding]) -> str:
+    """Say how many of the paper's findings hold."""
+    counts = {words: sum(each.verdict in meant for each in findings) for words, meant in _OUTCOMES.items()}
+    outcome = listed([words.format(count) for words, count in counts.items() if count])
+    return f"Of {len(findings)} findings in Cao, Liu and Xu (2021), this data {outcome}."
+
+
+def _saved(power: Estimate, horizon: str) -> str:
+    return f"{percent(power.value)} at {horizon} ({percent(power.low)} to {percent(power.high)})"

@@ -7,11 +7,9 @@ import numpy as np
 import polars as pl
 
 from cassubts.model.study.options import PeakRule
-from cassubts.model.study.peaks import find_peaks
-from cassubts.pipeline.ragged import Array, Ragged, ranges
+from cassubts.pipeline.ragged import Array, Ragged, in_order, ranges, run_starts
 from cassubts.pipeline.shards import Shards
-
-_QUARTER_HOUR = 900  # every time zone is a whole number of these from UTC
+from cassubts.pipeline.task.cohort import local_time
 
 
 @dataclass(frozen=True)
@@ -24,26 +22,19 @@ class Hindsight:
 
 
 def look_back(shards: Shards, horizons: list[int], rule: PeakRule) -> Hindsight:
-    growth, by_hour = np.zeros((len(horizons), len(shards)), np.int64), np.zeros(24, np.int64)
-    posted, found, peaks = shards.cascades["posted"].to_numpy(), [], []
-    for rows, entries in whole_lives(shards):
-        key = (entries.owner << 32) | entries["time"]
-        before = np.searchsorted(key, (np.arange(len(rows)) << 32) | np.c_[[shards.protocol.window, *horizons]])
-        growth[:, rows] = before[1:] - before[0]
-        found.append(rows)
-        peaks.append(find_peaks(entries, rule))
+    posted, peaks, by_hour = shards.cascades["posted"].to_numpy(), [], np.zeros(24, np.int64)
+    for rows, events in whole_lives(shards):
+        peaks.append((rows, find_peaks(events, rule)))
         if shards.protocol.clock == "seconds":
-            moments = np.delete(posted[rows][entries.owner] + entries["time"], entries.offsets[:-1])  # less the posts
-            by_hour += _by_hour(moments, shards.protocol.timezone)
-    return Hindsight(growth, Ragged.concat(peaks).take(np.argsort(np.concatenate(found))), by_hour)
+            moments = np.delete(posted[rows][events.owner] + events["time"], events.offsets[:-1])  # less the posts
+            by_hour += np.bincount(local_time(pl.Series(moments), shards.protocol)["hour"].astype(int), minlength=24)
+    return Hindsight(shards.labels().growth_by(np.array(horizons)).T, in_order(peaks), by_hour)
 
 
 def whole_lives(shards: Shards, rows: Array | None = None) -> Iterator[tuple[Array, Ragged]]:
-    """Yield rows, and the rising `time` of their entries from the post to the horizon, a shard at a time."""
+    """Yield rows, and the rising `time` of their events from the post to the horizon, a shard at a time."""
     for chosen, graphs in shards.chunks(rows):
-        later = shards.later(chosen)
-        counted = graphs.events["counted"]
-        early = Ragged.group(graphs.events.owner[counted], len(graphs), time=graphs.events["time"][counted])
+        early, later = graphs.events.where(graphs.events["counted"]), shards.later(chosen)
         offsets = early.offsets + later.offsets
         time = np.empty(offsets[-1], np.int64)
         time[ranges(offsets[:-1], early.sizes)] = early["time"]
@@ -51,7 +42,46 @@ def whole_lives(shards: Shards, rows: Array | None = None) -> Iterator[tuple[Arr
         yield chosen, Ragged(offsets, {"time": time})
 
 
-def _by_hour(moments: Array, timezone: str) -> Array:
-    quarters, counts = np.unique(moments // _QUARTER_HOUR, return_counts=True)
-    local = pl.Series(quarters * (_QUARTER_HOUR * 1000)).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(timezone)
-    return np.bincount(local.dt.hour().to_numpy(), counts, 24).astype(np.int64)
+def find_peaks(events: Ragged, rule: PeakRule) -> Ragged:
+    """Return each cascade's peaks, as `interval` and `height`, from the rising `time` of its events.
+
+    With c(j) the events in interval j from the post, the paper calls j a peak if
+    1. c(j) is the largest of c(j - w) to c(j + w), and the first of equals;
+    2. c(j) is at least k times the mean of c; and
+    3. c(j) differs by more than m from the peak before it. The paper does not say which of two such peaks goes.
+    """
+    interval = events["time"].astype(np.int64) // rule.interval
+    starts = np.flatnonzero(run_starts(events.owner, interval))
+    owner, interval, height = events.owner[starts], interval[starts], np.diff(starts, append=len(interval))
+
+    # Whatever overtops a tall interval is tall too, so the rest need no comparing.
+    tall = height * rule.intervals >= rule.k * events.sizes[owner]
+    owner, interval, height = owner[tall], interval[tall], height[tall]
+    top = _local_maxima(owner, interval, height, rule.w)
+    owner, interval, height = owner[top], interval[top], height[top]
+    kept = _unlike_the_last(Ragged.group(owner, len(events), height=height), rule.m)
+    return Ragged.group(owner[kept], len(events), interval=interval[kept], height=height[kept])
+
+
+def _local_maxima(owner: Array, interval: Array, height: Array, w: int) -> Array:
+    top = np.ones(len(owner), bool)
+    for apart in range(1, w + 1):
+        near = (owner[apart:] == owner[:-apart]) & (interval[apart:] - interval[:-apart] <= w)
+        if not near.any():
+            break
+        rises = height[apart:] > height[:-apart]
+        top[:-apart] &= ~(near & rises)
+        top[apart:] &= ~(near & ~rises)
+    return top
+
+
+def _unlike_the_last(peaks: Ragged, m: float) -> Array:
+    """Go through every cascade's first peak, then every second one, and so on."""
+    kept, last = np.zeros(len(peaks.owner), bool), np.full(len(peaks), np.inf)
+    cascades = np.arange(len(peaks))
+    for place in range(peaks.sizes.max(initial=0)):
+        cascades = cascades[peaks.sizes[cascades] > place]
+        rows = peaks.offsets[cascades] + place
+        kept[rows] = np.abs(peaks["height"][rows] - last[cascades]) > m
+        last[cascades] = np.where(kept[rows], peaks["height"][rows], last[cascades])
+    return kept

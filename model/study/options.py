@@ -3,10 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from cassubts.model.moments import parse_moments
 from cassubts.model.settings import option
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.task.durations import DAY, UNITS, YEAR, parse_duration
+from cassubts.pipeline.task.durations import DAY, UNITS, YEAR, parse_duration, parse_durations
 from cassubts.pipeline.task.protocol import Protocol
 
 RUNGS = 8
@@ -50,7 +49,7 @@ class StudyOptions:
             leads = [first * ((last - window) / first) ** (rung / (RUNGS - 1)) for rung in range(1, RUNGS - 1)]
             between = [_rounded(window + lead, lead / 2, protocol) for lead in leads]
             return sorted({window + first, *(each for each in between if window + first < each < last), last})
-        chosen = parse_moments(self.horizons, protocol.clock, "--horizons")
+        chosen = parse_durations(self.horizons, protocol.clock, "--horizons")
         if chosen[0] <= window or chosen[-1] > last or len(chosen) > MOST_HORIZONS:
             raise InputError(
                 f"--horizons {self.horizons}: give up to {MOST_HORIZONS}, after the window "

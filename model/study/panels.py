@@ -9,9 +9,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from cassubts.model.report.figures import COLOURS, GREY, INK, log_scale
 from cassubts.model.report.intervals import estimate
-from cassubts.model.study.examples import Example
+from cassubts.model.study.examples import Example, Tree
 from cassubts.model.study.experiments import AVERAGE, HOURS
-from cassubts.model.study.tree import Tree
 from cassubts.model.study.trial import Lab, Trial
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.task.durations import DAY, YEAR
@@ -73,7 +72,7 @@ def net_growth(lab: Lab, example: Example, axes: Axes) -> None:
     axes.scatter(middles, counts[example.peaks], color=_burst_colour(np.arange(len(middles))), zorder=3)
     if len(middles):
         axes.set_xlim(0, edges[min(max(2 * example.peaks[-1], 24), rule.intervals)])
-    axes.set_ylabel(f"entries per {lab.shards.protocol.duration(rule.interval)}")
+    axes.set_ylabel(f"events per {lab.shards.protocol.duration(rule.interval)}")
     axes.legend()
 
 

@@ -4,12 +4,24 @@ from collections.abc import Callable, Iterator
 
 from cassubts.model.features.matrix import GROUPS
 from cassubts.model.report.intervals import DRAWS, LEVEL, estimate
-from cassubts.model.report.page import Block, Cell, Facts, Finding, Grid, Note, Section, render
+from cassubts.model.report.page import (
+    Block,
+    Cell,
+    Facts,
+    Finding,
+    Grid,
+    Note,
+    Section,
+    listed,
+    number,
+    percent,
+    render,
+    sentence,
+)
 from cassubts.model.study import figures
 from cassubts.model.study.examples import tallest_late_peak
 from cassubts.model.study.experiments import ALL, HAS_TEXT, HOURS, PERIODS, WITH_TEXT, no_time_of_day, strong_above
 from cassubts.model.study.trial import FEWEST_TEST, Experiment, Lab
-from cassubts.model.study.wording import listed, number, percent, sentence
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.task.durations import format_moment
 
@@ -63,14 +75,14 @@ def _features(lab: Lab, features: Experiment) -> Iterator[Block]:
 def _bursts(lab: Lab, bursts: Experiment) -> Iterator[Block]:
     rule, duration = lab.rule, lab.shards.protocol.duration
     yield (
-        f"Entries are counted per {duration(rule.interval)}, from the post to {duration(lab.shards.protocol.horizon)}. "
+        f"Events are counted per {duration(rule.interval)}, from the post to {duration(lab.shards.protocol.horizon)}. "
         f"A peak is the highest count within {rule.w} intervals on each side, is at least {rule.k:g} times the "
         f"cascade's mean, and differs from the peak before it by more than {rule.m:g}. These labels look at the "
         "future: they sort cascades into strata, each with its own model, and are never inputs."
     )
     if threshold := strong_above(lab):
         yield (
-            f"A burst is strong if a peak is taller than {number(threshold)} entries, the average over the training "
+            f"A burst is strong if a peak is taller than {number(threshold)} events, the average over the training "
             f"cascades. {percent((tallest_late_peak(lab) > 0).mean())} of the cascades have a peak after the window. "
             "Larger cascades have a larger RMSE anyway; MSLE shows whether a stratum is also harder for its size."
         )

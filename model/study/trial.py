@@ -1,7 +1,6 @@
 """The unit of every experiment: trees for each horizon, fitted on some cascades and scored on others."""
 
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,6 +13,7 @@ from cassubts.model.target import to_count, to_log
 from cassubts.model.trees import Trees, TreeSettings
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.stages.runner import Progress
 
 FEWEST_TRAIN, FEWEST_VAL, FEWEST_TEST = 50, 10, 20
 
@@ -70,7 +70,7 @@ class Lab:
     horizons: list[int]
     rule: PeakRule
     seed: int
-    say: Callable[[str], None]
+    progress: Progress
 
     def horizon(self, rung: int) -> str:
         return self.shards.protocol.duration(self.horizons[rung])
@@ -92,7 +92,7 @@ class Lab:
                 reason += "; cascade-prep --split random would share them out"
             experiment.skipped[name] = reason if size else "there are no such cascades"
         else:
-            self.say(f"{experiment.name}: {name}")
+            self.progress(f"{experiment.name}: {name}", None)
             (experiment.trials[name],) = self.trials(inputs or self.features, train, val, test)
 
     def trials(self, inputs: FeatureMatrix, train: Array, val: Array, *tests: Array) -> list[Trial]:

@@ -48,6 +48,15 @@ class View:
         """Return every query's graph, in order."""
         return in_order(self.chunks(users))
 
+    def stack(self, rows_of: Callable[[Graphs, pl.DataFrame], Array], users: bool = False) -> Array:
+        """Return, in order, the row that a function of some graphs and their queries gives for each query."""
+        stacked = None
+        for places, graphs in self.chunks(users):
+            rows = rows_of(graphs, self.queries[places])
+            stacked = np.empty((len(self), *rows.shape[1:]), rows.dtype) if stacked is None else stacked
+            stacked[places] = rows
+        return np.empty(0) if stacked is None else stacked
+
 
 @dataclass(frozen=True)
 class Labels:

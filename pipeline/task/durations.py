@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from fractions import Fraction
 from typing import Literal
@@ -73,3 +74,12 @@ def format_moment(tick: int, clock: Clock, timezone: str) -> str:
         return f"the end of {'step ' * (clock == 'steps')}{tick - 1}"
     moment = datetime.fromtimestamp(0, ZoneInfo("UTC")) + timedelta(seconds=tick)
     return moment.astimezone(ZoneInfo(timezone)).isoformat(" ")
+
+
+def parse_durations(given: str | Iterable[str], clock: Clock, flag: str) -> list[int]:
+    """Return "6h,2h" or ["6h", "2h"] in ticks, rising and each once."""
+    texts = given if isinstance(given, Iterable) and not isinstance(given, str) else str(given).split(",")
+    ticks = {parse_duration(text, clock, flag) for text in texts if str(text).strip()}
+    if not ticks:
+        raise InputError(f"{flag} names no time: give one or more, with commas between them.")
+    return sorted(ticks)

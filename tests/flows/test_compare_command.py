@@ -6,10 +6,12 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
+import cassubts
 from cassubts.flows.cli.compare import app
-from cassubts.model.compare import charts, trials
+from cassubts.model.compare import charts, standings
+from cassubts.model.compare.plan import Plan
 from cassubts.model.report.page import Picture
-from cassubts.model.rivals.feature_linear import FeatureLinear
+from cassubts.model.rivals.simple import FeatureLinear
 from cassubts.pipeline.prepare import prepare
 
 QUICK = "--models", "mean,feature-linear", "--seeds", 2
@@ -32,14 +34,14 @@ def compare(shard_folder, out):
 @pytest.fixture
 def trainings(monkeypatch):
     """The model and seed of each training. No figure is drawn, which is most of a small comparison's time."""
-    done, train = [], trials.train
+    done, train = [], standings.train
 
     def recorded(shards, model, **options):
         run = train(shards, model, **options)
         done.append((model, options["seed"]))
         return run
 
-    monkeypatch.setattr(trials, "train", recorded)
+    monkeypatch.setattr(standings, "train", recorded)
     monkeypatch.setattr(charts, "picture", lambda draw, caption, height: Picture("data:,", caption))
     return done
 
@@ -164,3 +166,9 @@ def test_a_wrong_option_is_one_line_before_any_work(compare, out, options, messa
     result = compare(*options)
     assert result.exit_code == 1 and message in result.stderr and result.stderr.count("\n") == 1
     assert not out.exists()
+
+
+def test_python_takes_keywords_or_a_plan(shard_folder, out):
+    by_keywords = cassubts.compare(shard_folder, out=out, models="mean,feature-linear", seeds=1).results
+    assert by_keywords["model"].to_list() == ["mean", "feature-linear"]
+    assert cassubts.compare(Plan([shard_folder], out, ["mean", "feature-linear"], seeds=1)).results.equals(by_keywords)

@@ -3,8 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from benchmarks.simulate import simulate
+from benchmarks.simulate import DAY, FIRST_POST, simulate
 from cassubts.flows.forecast import forecast
 from cassubts.model.neural import Neural
 from cassubts.model.registry import MODELS, model_class
@@ -48,9 +50,36 @@ def blinded(shards, tmp_path_factory):
     return blinded
 
 
-@pytest.fixture(scope="module", params=MODELS)
-def run(request, shards, tmp_path_factory):
-    return train(shards, request.param, out=tmp_path_factory.mktemp("run"), epochs=2)
+@pytest.fixture(scope="module")
+def runs(shards, tmp_path_factory):
+    return {name: train(shards, name, out=tmp_path_factory.mktemp("run"), epochs=2) for name in MODELS}
+
+
+@pytest.fixture(params=MODELS)
+def run(request, runs):
+    return runs[request.param]
+
+
+@pytest.fixture(scope="module")
+def learnable(tmp_path_factory):
+    """Binary trees that grow after the window in proportion to their size in it. Small ones fall silent early."""
+    rng, lines = np.random.default_rng(0), []
+    for name in range(300):
+        size = int(2 ** rng.uniform(3.4, 6.5))
+        times = [*np.sort(rng.integers(1, 39 * size, size)), *rng.integers(3600, DAY, rng.poisson(size))]
+        events = " ".join(f"{name}-{user // 2}/{name}-{user}:{time}" for user, time in enumerate(times, 1))
+        lines.append(f"{name}\t{name}-0\t{FIRST_POST + name}\t{len(times) + 1}\t{name}-0:0 {events}\n")
+    return prepared(tmp_path_factory.mktemp("learnable"), lines)
+
+
+def scrambled(line, moment, rng):
+    """Replace all that a cascade has from `moment` on with new events, by its own users and by strangers."""
+    name, root, posted, _, events = line.split("\t")
+    age = max(moment - int(posted), 1)
+    kept = [event for event in events.split() if int(event.split(":")[1]) < age]
+    paths = rng.choice([event.split(":")[0] for event in kept], rng.integers(50))
+    kept += [f"{path}/{rng.integers(3000)}:{age + rng.choice([0, rng.integers(DAY)])}" for path in paths]
+    return f"{name}\t{root}\t{posted}\t{len(kept)}\t{' '.join(kept)}\n"
 
 
 def test_a_wrong_name_is_answered_with_the_valid_ones():
@@ -95,3 +124,22 @@ def test_no_leak_when_forecast_afresh(run, tmp_path):
 def test_a_lone_post_is_forecast(run, tmp_path):
     (tmp_path / "new.txt").write_text("1\tnew\t1464739200\t1\tnew:0\n")
     assert np.isfinite(forecast(run, tmp_path / "new.txt", until="2020-01-01")["predicted"].item())
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "mean"])
+def test_every_model_learns(name, learnable, tmp_path):
+    scores = train(learnable, name, out=tmp_path, epochs=15).metrics["test"]
+    assert scores["msle"] < 0.4 * scores["training_mean"]["msle"]
+
+
+@settings(max_examples=4)
+@given(last=st.integers(0, 100), seed=st.integers(0, 1000))
+def test_scrambling_everything_after_a_views_moment_changes_nothing(runs, shards, tmp_path_factory, last, seed):
+    view, rng = shards.view(np.arange(last + 1)), np.random.default_rng(seed)
+    moment = view.queries["posted"].max() + 3600
+    changed = prepared(
+        tmp_path_factory.mktemp("changed"), [scrambled(each, moment, rng) for each in simulate(CASCADES)]
+    )
+    same_queries = changed.view(np.array([changed.row_of(name) for name in view.queries["cascade_id"]]))
+    for run in runs.values():
+        assert_same(run.predict(same_queries), run.predict(view))

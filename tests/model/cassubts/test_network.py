@@ -5,7 +5,7 @@ import torch
 from torch.nn.functional import elu, leaky_relu
 
 from benchmarks.simulate import FIRST_POST, simulate
-from cassubts.model.cassubts.model import CasSubTS
+from cassubts.model.cassubts import CasSubTS
 from cassubts.model.registry import choose_settings, model_class
 from cassubts.pipeline.errors import InputError
 

@@ -3,13 +3,15 @@ import math
 import numpy as np
 import torch
 
-from cassubts.model.cassubts.bigru import BiGRU
-from cassubts.model.cassubts.degree_maps import DegreeMaps
-from cassubts.model.cassubts.fusion import ChannelGate
-from cassubts.model.cassubts.graph_attention import GraphAttention
-from cassubts.model.cassubts.head import Head
-from cassubts.model.cassubts.node_attention import NodeAttention
-from cassubts.model.cassubts.pooling import snapshot_mean
+from cassubts.model.cassubts.layers import (
+    BiGRU,
+    ChannelGate,
+    DegreeMaps,
+    GraphAttention,
+    Head,
+    NodeAttention,
+    snapshot_mean,
+)
 from cassubts.model.neural.batch import OnDevice
 from cassubts.pipeline.ragged import Ragged, offsets_of
 

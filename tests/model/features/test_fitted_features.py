@@ -12,7 +12,7 @@ from cassubts.model.features import Features
 from cassubts.model.features.side import side_features
 from cassubts.model.features.topics import Topics, words
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.prepare import observing, prepare
+from cassubts.pipeline.prepare import observe, prepare
 from cassubts.pipeline.shards import Shards
 
 SUBJECTS = ["goal match league striker", "oven flour butter sugar"]
@@ -62,10 +62,9 @@ def test_rows_come_in_the_order_asked_for_after_a_trip_through_json(shards, feat
 
 def test_cascades_cut_at_the_window_and_unlabelled_give_the_same(shards, features, posts, tmp_path):
     (tmp_path / "cut.txt").write_text("".join(simulate(300, cut=3600)))
-    with observing(replace(shards.protocol, end=2 * 10**9), [tmp_path / "cut.txt"], posts) as folder:
-        new = Shards(folder)
-        same = np.array([new.row_of(name) for name in shards.cascades["cascade_id"]])
-        assert np.array_equal(features.table(new.view(same)).values, features.table(shards.view()).values)
+    new = observe(replace(shards.protocol, end=2 * 10**9), [tmp_path / "cut.txt"], {"posts": posts})
+    same = np.array([new.row_of(name) for name in shards.cascades["cascade_id"]])
+    assert np.array_equal(features.table(new.view(same)).values, features.table(shards.view()).values)
 
 
 def test_a_missing_input_names_its_option(features, shard_folder):

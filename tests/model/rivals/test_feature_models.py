@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 
-from cassubts.model.rivals.inputs import features_of
+from cassubts.model.rivals.simple import features_of
 from cassubts.model.run import train
 from cassubts.model.target import targets
 from cassubts.pipeline.shards import Shards

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cassubts.model.study.hindsight import find_peaks
 from cassubts.model.study.options import PeakRule
-from cassubts.model.study.peaks import find_peaks
 from cassubts.pipeline.ragged import Ragged, offsets_of
 
 

@@ -14,10 +14,13 @@ old kind with a count of -1, so the tables stay linear in the cascade's size.
 """
 
 import numpy as np
+import polars as pl
 
-from cassubts.model.distinct import distinct, tally
-from cassubts.model.edges import distinct_edges, neighbours
-from cassubts.pipeline.ragged import Array, Graphs, Ragged, offsets_of, run_starts
+from cassubts.pipeline.ragged import Array, Graphs, Ragged, distinct, neighbours, offsets_of, run_starts, tally
+from cassubts.pipeline.task.protocol import Protocol
+
+SINCE = (0, 1 / 16, 1 / 4, 1 / 2, 3 / 4, 7 / 8, 15 / 16)
+"""The summary counts the events from each of these shares of the window to its end."""
 
 
 def merge(graphs: Graphs, time: Array, cumulative: bool) -> dict[str, Ragged]:
@@ -33,7 +36,7 @@ def merge(graphs: Graphs, time: Array, cumulative: bool) -> dict[str, Ragged]:
     kinds = Ragged.group(nodes.owner[every[example]], cascades, **{k: v[example] for k, v in features.items()})
     kind, state = np.split(kind - kinds.offsets[nodes.owner[every]], [size])
 
-    near, far = neighbours(*distinct_edges(graphs))
+    near, far = neighbours(*graphs.edges)
     parent_kind = np.zeros(size, np.int64)
     parent_kind[near] = kind[far]
     is_leaf = np.bincount(near, minlength=size) == 1
@@ -69,3 +72,33 @@ def _degrees_in_snapshots(graphs: Graphs, cumulative: bool) -> tuple[Array, Arra
     start = np.flatnonzero(first)[np.cumsum(first) - 1]
     totals = {name: offsets_of(gain[order]) for name, gain in gains.items()}
     return node[order], changes["step"][order], {name: each[1:] - each[start] for name, each in totals.items()}, first
+
+
+def snapshot_counts(graphs: Graphs, members: Ragged, cumulative: bool) -> Ragged:
+    """Return a row a snapshot: its nodes (`size`), its `edges`, and the running `total` of events."""
+    offsets = offsets_of(graphs.snapshots)
+
+    def each(table: Ragged, step: str, amount: str, running: bool) -> Array:
+        counts = np.bincount(offsets[table.owner] + table[step], table[amount], offsets[-1]).astype(np.int64)
+        totals = offsets_of(counts)
+        return totals[1:] - np.repeat(totals[offsets[:-1]], graphs.snapshots) if running else counts
+
+    columns = {
+        "size": each(members, "snapshot", "count", cumulative),
+        "edges": each(graphs.changes, "step", "in_degree", cumulative),
+        "total": each(graphs.events, "step", "counted", True),
+    }
+    return Ragged(offsets, columns)
+
+
+def summary(graphs: Graphs, cascades: pl.DataFrame, protocol: Protocol) -> Array:
+    """Return a row a cascade: the logs of its events since each moment, nodes, edges and root's degree; its hour."""
+    events, nodes = graphs.events, graphs.nodes
+    part = np.searchsorted(np.floor(np.multiply(SINCE, protocol.window)), events["time"], "right") - 1
+    counted = np.bincount(events.owner * len(SINCE) + part, events["counted"], len(graphs) * len(SINCE))
+    since = counted.reshape(-1, len(SINCE))[:, ::-1].cumsum(1)
+    counts = np.column_stack(
+        [since, nodes.sizes, events.total(events["first"]), nodes["out_degree"][nodes.offsets[:-1]]]
+    )
+    angle = 2 * np.pi / 24 * (cascades["hour"].to_numpy() if protocol.clock == "seconds" else np.zeros(len(graphs)))
+    return np.column_stack([np.log2(1 + counts), np.sin(angle), np.cos(angle)]).astype(np.float32)

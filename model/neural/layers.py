@@ -1,6 +1,21 @@
-"""The layers that several rivals have in common."""
+"""The layers that several networks have in common."""
 
+import torch
 from torch import Tensor, nn
+
+from cassubts.pipeline.ragged import Array
+
+
+class Standardise(nn.Module):
+    """Applies what `ridge.fit_scale` found. That is not among the weights, so the model must keep it in `fitted`."""
+
+    def __init__(self, fitted: dict[str, Array]) -> None:
+        super().__init__()
+        for name in ("shift", "scale"):
+            self.register_buffer(name, torch.tensor(fitted[name], dtype=torch.float32), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.get_buffer("shift")) * self.get_buffer("scale")
 
 
 def perceptron(inputs: int, width: int, outputs: int) -> nn.Module:

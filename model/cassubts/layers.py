@@ -1,0 +1,186 @@
+"""The layers of CasSubTS, in the order of the paper's equations."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import leaky_relu
+from torch_geometric.nn import MessagePassing
+from torch_geometric.utils import scatter, softmax
+
+from cassubts.model.neural.batch import RaggedTensors
+from cassubts.model.neural.layers import Standardise
+from cassubts.pipeline.ragged import Array
+
+_LIMIT = 3.0
+
+
+class DegreeMaps(nn.Module):
+    """A node's own features, joined with learned maps of its degrees (eq. 12-13).
+
+        X = [time, log(1 + depth), is root] ⊕ f_in(in-degree) ⊕ f_out(out-degree),  f(d) = tanh(w log(1 + d) + b)
+
+    Shapes: four of [nodes] -> [nodes, 3 + 2 size].
+    """
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.map_in, self.map_out = nn.Linear(1, size), nn.Linear(1, size)
+        self.width = 3 + 2 * size
+
+    def forward(self, time: Tensor, depth: Tensor, in_degree: Tensor, out_degree: Tensor) -> Tensor:
+        own = torch.stack([time, depth.log1p(), (depth == 0).float()], 1)
+        mapped_in = self.map_in(in_degree.log1p().unsqueeze(1)).tanh()
+        mapped_out = self.map_out(out_degree.log1p().unsqueeze(1)).tanh()
+        return torch.cat([own, mapped_in, mapped_out], 1)
+
+
+class GraphAttention(MessagePassing):
+    """Multi-head graph attention with separate query, key and value maps, and the heads averaged (eq. 14-20).
+
+        e_ij = LeakyReLU(a · [Q x_i ‖ K x_j])
+        α_ij = softmax over j of e_ij
+        h_i  = mean over heads of Σ α_ij V x_j
+
+    An edge with count c stands for c neighbours with equal features, which adds log c to its score. All the maps are
+    linear, so `a` is folded into Q and K, and V comes after the sum: edges carry only the narrow inputs.
+
+    Shapes: neighbours [J, inputs], centres [I, inputs], edges [2, E] (neighbour, centre), count [E] -> [I, width].
+    """
+
+    def __init__(self, inputs: int, width: int, heads: int) -> None:
+        super().__init__(aggr="sum", node_dim=0)
+        self.query, self.key, self.value = (_uniform(heads, inputs, width) for _ in range(3))
+        self.attend_query, self.attend_key = (_uniform(heads, width, 1) for _ in range(2))
+
+    def forward(self, neighbours: Tensor, centres: Tensor, edges: Tensor, count: Tensor) -> Tensor:
+        keys = neighbours @ (self.key @ self.attend_key).squeeze(2).T
+        queries = centres @ (self.query @ self.attend_query).squeeze(2).T
+        score = leaky_relu(keys.index_select(0, edges[0]) + queries.index_select(0, edges[1]), 0.2)
+        weight = softmax(score + count.log().unsqueeze(1), edges[1], num_nodes=len(centres))
+        mixed = self.propagate(edges, x=(neighbours, centres), weight=weight)
+        return mixed @ (self.value.flatten(0, 1) / len(self.value))
+
+    def message(self, x_j: Tensor, weight: Tensor) -> Tensor:
+        return (weight.unsqueeze(2) * x_j.unsqueeze(1)).flatten(1)
+
+
+def _uniform(heads: int, inputs: int, outputs: int) -> nn.Parameter:
+    bound = (3 / inputs) ** 0.5
+    return nn.Parameter(torch.empty(heads, inputs, outputs).uniform_(-bound, bound))
+
+
+class NodeAttention(nn.Module):
+    """Each node's weight in the average over its snapshot (eq. 21), which `snapshot_mean` normalises.
+
+        w_v = exp(3 tanh(u · x_v / 3))        h = Σ w_v x_v / Σ w_v
+
+    This is a softmax whose scores are softly limited to ±3. It needs no maximum over the snapshot, so a cumulative
+    snapshot can be updated from its changes.
+
+    Shapes: [nodes, inputs] -> [nodes].
+    """
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.score = nn.Linear(inputs, 1, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (_LIMIT * (self.score(x).squeeze(1) / _LIMIT).tanh()).exp()
+
+
+def snapshot_mean(x: Tensor, weight: Tensor, snapshot: Tensor, snapshots: RaggedTensors, cumulative: bool) -> Tensor:
+    """Return Σ w x / Σ w over the nodes of each snapshot, and 0 for an empty one.
+
+    If `cumulative`, the rows are changes and a snapshot also holds those of its cascade's earlier snapshots.
+    Running sums do that in linear time, in double precision so that no cascade feels the others.
+
+    Shapes: x [rows, width], weight [rows], snapshot [rows] -> [snapshots, width].
+    """
+    total = scatter(x * weight.unsqueeze(1), snapshot, dim_size=len(snapshots))
+    mass = scatter(weight, snapshot, dim_size=len(snapshots))
+    if cumulative:
+        total, mass = (_running(each, snapshots) for each in (total, mass))
+    empty = snapshots["size"] == 0
+    return total * torch.where(empty, 0, 1 / (mass + empty)).unsqueeze(1)
+
+
+def _running(x: Tensor, snapshots: RaggedTensors) -> Tensor:
+    sums = torch.cat([torch.zeros_like(x[:1]), x]).cumsum(0, dtype=torch.float64)
+    return (sums[1:] - sums.index_select(0, snapshots.offsets[snapshots.owner])).float()
+
+
+class BiGRU(nn.Module):
+    """A GRU over each cascade's snapshots in either direction (eq. 22-24).
+
+        h_p = [GRU(x_p, h_(p-1)) ‖ GRU(x_p, h_(p+1))]
+
+    Cascades run together with those of like length, within a factor of two, so the cost is linear in the snapshots
+    even when one cascade has far more than the rest. torch's `PackedSequence`s cost the square on a CPU.
+
+    Shapes: [snapshots, inputs] -> [snapshots, 2 hidden].
+    """
+
+    def __init__(self, inputs: int, hidden: int) -> None:
+        super().__init__()
+        self.onward, self.backward = nn.GRU(inputs, hidden), nn.GRU(inputs, hidden)
+
+    def forward(self, x: Tensor, snapshots: RaggedTensors) -> Tensor:
+        like, onward, backward = snapshots.sizes.log2().ceil(), [], []
+        for length in like.unique():
+            start, size = snapshots.offsets[:-1][like == length], snapshots.sizes[like == length]
+            step = torch.arange(int(size.max()), device=x.device).unsqueeze(1)
+            onward.append(torch.where(step < size, start + step, len(x)))
+            backward.append(torch.where(step < size, start + size - 1 - step, len(x)))
+        x = torch.cat([x, torch.zeros_like(x[:1])])
+        return torch.cat([_along(self.onward, x, onward), _along(self.backward, x, backward)], 1)
+
+
+def _along(gru: nn.GRU, x: Tensor, paths: list[Tensor]) -> Tensor:
+    """Run down each column of each [steps, cascades] table of rows of `x`, and return the state at each row.
+
+    The last row of `x` is a blank that follows the shorter cascades. Its states are dropped.
+    """
+    rows = torch.cat([path.flatten() for path in paths])
+    inputs = x.index_select(0, rows).split([path.numel() for path in paths])
+    states = [gru(each.view(*path.shape, -1))[0].flatten(0, 1) for each, path in zip(inputs, paths, strict=True)]
+    place = rows.new_empty(len(x)).scatter_(0, rows, torch.arange(len(rows), device=x.device))
+    return torch.cat(states).index_select(0, place[:-1])
+
+
+class ChannelGate(nn.Module):
+    """Squeeze and excitation (eq. 25-26): a weight from 0 to 1 for each channel, with snapshots as the positions.
+
+        s = σ(MLP(mean over snapshots of F) + MLP(max over snapshots of F))
+
+    Shapes: two of [cascades, channels] -> [cascades, channels].
+    """
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        narrow = max(channels // 4, 4)
+        self.mlp = nn.Sequential(nn.Linear(channels, narrow), nn.ReLU(), nn.Linear(narrow, channels))
+
+    def forward(self, mean: Tensor, most: Tensor) -> Tensor:
+        return (self.mlp(mean) + self.mlp(most)).sigmoid()
+
+
+class Head(nn.Module):
+    """An MLP of 64, 32 and 1 (eq. 27), which corrects a ridge regression on the cascade's summary.
+
+        y = MLP([h ‖ c]) + c · slope,  where c is the standardised summary and `slope` its ridge fit
+
+    Shapes: fused [cascades, inputs], summary [cascades, counts] -> [cascades, outputs].
+    """
+
+    slope: Tensor
+
+    def __init__(self, inputs: int, ridge: dict[str, Array], dropout: float) -> None:
+        super().__init__()
+        self.standardise = Standardise(ridge)
+        self.register_buffer("slope", torch.tensor(ridge["slope"], dtype=torch.float32), persistent=False)
+        counts, outputs = self.slope.shape
+        first = nn.Linear(inputs + counts, 64), nn.ReLU(), nn.Dropout(dropout)
+        self.mlp = nn.Sequential(*first, nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, outputs))
+
+    def forward(self, fused: Tensor, summary: Tensor) -> Tensor:
+        standard = self.standardise(summary)
+        return self.mlp(torch.cat([fused, standard], 1)) + standard @ self.slope
