@@ -14,8 +14,8 @@ import polars as pl
 
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.events import Capture
-from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.sources.dblp.cascades import Group, cuts, read
+from cassubts.pipeline.ragged import Array, cuts
+from cassubts.pipeline.sources.dblp.cascades import Group, read
 from cassubts.pipeline.sources.dblp.context import context
 from cassubts.pipeline.sources.dblp.network import Network, choose_papers, connect, totals
 from cassubts.pipeline.sources.dblp.parsing import parse_files

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from cassubts.pipeline.events import Events
-from cassubts.pipeline.ragged import Array, Ragged, offsets_of
+from cassubts.pipeline.ragged import Array, Ragged, cuts
 from cassubts.pipeline.sources.dblp.network import Network, pair
 from cassubts.pipeline.stages.job import Cutoff
 from cassubts.pipeline.storage.encoding import from_parquet
@@ -55,11 +55,6 @@ def read(protocol: Protocol, cutoff: Cutoff, group: Group) -> Events:
     both_exist = pl.max_horizontal("time", cited["time"])
     links = citing.with_columns(time=both_exist, parent=cited["user"])
     return Events(cascades, events, parent=pl.lit(None, pl.String), links=links)
-
-
-def cuts(weights: Array, most: int) -> Array:
-    """Return where to split rows so that the weights of each part, less its last row's, come to under `most`."""
-    return np.flatnonzero(np.diff(offsets_of(weights)[:-1] // most)) + 1
 
 
 def _silent(citers: Ragged, span: int) -> Array:

@@ -13,12 +13,13 @@ from io import BytesIO
 from math import log2
 from statistics import fmean
 
+import numpy as np
 import polars as pl
 import pytest
 
 from benchmarks.citations import text, v10, v12, v13, v14
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.prepare import observing, prepare, run
+from cassubts.pipeline.prepare import observe, prepare, run
 from cassubts.pipeline.raw import files
 from cassubts.pipeline.shards import Shards
 from cassubts.pipeline.sources import dblp
@@ -285,13 +286,21 @@ def test_nothing_after_the_window_reaches_the_inputs_or_the_cohort(prep):
 def test_forecasting_gives_every_paper_a_row_in_the_order_of_the_input(prep, small_blocks, tmp_path):
     trained = prep(v10(PAPERS))
     protocol = type(trained.protocol).from_json(trained.protocol.to_json() | {"end": None})
-    with observing(protocol, [write(tmp_path / "new", v10(PAPERS[::-1]))]) as path:
-        new = Shards(path)
-        assert new.cascades["cascade_id"].to_list() == [paper["id"] for paper in PAPERS[::-1]]
-        assert new.cascades["open"].to_list() == [paper["year"] > 2005 for paper in PAPERS[::-1]]
-        (columns, links), (new_columns, new_links) = inputs(trained, 2002), inputs(new, 2002)
-        assert set(columns) <= set(new_columns)
-        assert links <= new_links
+    new = observe(protocol, [write(tmp_path / "new", v10(PAPERS[::-1]))])
+    assert new.cascades["cascade_id"].to_list() == [paper["id"] for paper in PAPERS[::-1]]
+    assert (new.cascades["followed"] < 4).to_list() == [paper["year"] > 2005 for paper in PAPERS[::-1]]
+    (columns, links), (new_columns, new_links) = inputs(trained, 2002), inputs(new, 2002)
+    assert set(columns) <= set(new_columns)
+    assert links <= new_links
+
+
+def test_any_age_keeps_every_paper_with_all_its_citations(prep):
+    papers = prep(v10(PAPERS), window="any", horizon="3y", min_observed=None).any_age()
+    year = {paper["id"]: paper["year"] for paper in PAPERS}
+    cited = Counter(r for p in PAPERS for r in set(p["references"]) - {p["id"]} if year.get(r, 9999) <= p["year"])
+    counts = papers.count_before(np.arange(200), np.full(200, 10))
+    assert dict(zip(papers.table["cascade_id"], counts, strict=True)) == {name: 1 + cited[name] for name in year}
+    assert not [name for name in papers.table.columns if name.startswith("context_")]
 
 
 def test_a_new_file_is_the_only_one_parsed(prep, expected, tmp_path, monkeypatch):
