@@ -1,12 +1,11 @@
 """`cascade-schedule`: reprocessing on a schedule."""
 
-import os
 import re
 import signal
-import sys
+from contextlib import suppress
 from dataclasses import fields
+from itertools import count
 from pathlib import Path
-from threading import Thread
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -65,18 +64,16 @@ def main(
 
 
 def _start(jobs: list[ScheduledJob], project: Path, check: bool, pool: str | None, port: int | None) -> None:
-    serving = not (check or pool)
-    if serving:
-        _stop_gently()
     from cassubts.flows.scheduling.deployments import deploy, plan, serve
     from cassubts.flows.scheduling.server import configured_server, prefect_server
 
     planned = plan(jobs)
-    if serving:
-        with prefect_server(port) as ui:
-            serve(jobs, project, ui)
-    elif check or not pool:
+    if check:
         print(planned)
+    elif not pool:
+        _interrupt_once()
+        with suppress(KeyboardInterrupt), prefect_server(port) as ui:
+            serve(jobs, project, ui)
     elif configured_server():
         deploy(jobs, project, pool)
         print(f"{planned}\nDeployed. A worker of the pool {pool} will run them.")
@@ -84,14 +81,8 @@ def _start(jobs: list[ScheduledJob], project: Path, check: bool, pool: str | Non
         raise InputError("--pool needs a Prefect server that stays up: set PREFECT_API_URL to its address.")
 
 
-def _stop_gently() -> None:
-    """Make Ctrl-C a SIGTERM to this process alone, which then cancels its run and stops the server, in that order."""
-
-    def relay() -> None:
-        while signal.sigwait({signal.SIGINT}):
-            os.kill(os.getpid(), signal.SIGTERM)
-
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    signal.signal(signal.SIGINT, lambda *_: signal.raise_signal(signal.SIGTERM))  # if an earlier thread catches it
-    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # threads and processes inherit this
-    Thread(target=relay, daemon=True).start()
+def _interrupt_once() -> None:
+    """Make SIGTERM a Ctrl-C, and let no second one disturb the cancelling of runs and the stopping of the server."""
+    heard = count()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *which: next(heard) or signal.default_int_handler(*which))

@@ -1,12 +1,13 @@
 """Jobs as Prefect deployments: when each runs next, serving them, and handing them to a work pool."""
 
 import asyncio
-import os
 import signal
+import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from threading import Timer
 from typing import Any, cast
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -31,17 +32,6 @@ from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.storage.store import digest
 
 
-class _Serving(Runner):
-    def handle_sigterm(self, *args: Any, **kwargs: Any) -> None:
-        """Prefect's own exits on the spot while it is starting or stopping, which may end in a traceback."""
-        if self.started and not self.stopping:
-            super().handle_sigterm(*args, **kwargs)
-        elif not self.stopping:
-            later = Timer(0.2, os.kill, [os.getpid(), signal.SIGTERM])
-            later.daemon = True
-            later.start()
-
-
 def next_run(job: ScheduledJob, after: datetime | None = None) -> datetime:
     """Ask the very code that Prefect's scheduler uses."""
     try:
@@ -60,8 +50,8 @@ def plan(jobs: Sequence[ScheduledJob]) -> str:
 
 
 def serve(jobs: Sequence[ScheduledJob], project: Path, ui: str) -> None:
-    """Run the jobs as they fall due, until SIGTERM. `project` tells them from others' jobs of the same name."""
-    runner = _Serving("cascade-schedule", limit=None)
+    """Run the jobs as they fall due, until Ctrl-C. `project` tells them from others' jobs of the same name."""
+    runner = Runner("cascade-schedule", limit=None)
     with get_client(sync_client=True) as client:
         for job in jobs:
             deployment = cast(UUID, runner.add_deployment(_deployment(client, job, project)))
@@ -70,7 +60,7 @@ def serve(jobs: Sequence[ScheduledJob], project: Path, ui: str) -> None:
             _catch_up(client, job, deployment)
         print(f"Prefect UI: {ui}\n{plan(jobs)}\nServing. Ctrl-C stops.", flush=True)
         try:
-            asyncio.run(runner.start())
+            _until_interrupted(runner)
         except Exception as error:
             if client.api_healthcheck():
                 raise ConnectionError("The Prefect server stopped answering: start cascade-schedule again.") from error
@@ -85,6 +75,18 @@ def deploy(jobs: Sequence[ScheduledJob], project: Path, pool: str) -> None:
             raise InputError(f"--pool {pool}: no such work pool. Make it with prefect work-pool create.") from None
         for job in jobs:
             _catch_up(client, job, cast(UUID, _deployment(client, job, project, pool).apply()))
+
+
+def _until_interrupted(runner: Runner) -> None:
+    """Off the main thread Prefect leaves signals to us. Its processes inherit the mask, so Ctrl-C reaches only us."""
+    with ThreadPoolExecutor(initializer=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})) as thread:
+        serving = thread.submit(copy_context().run, asyncio.run, runner.start())
+        try:
+            serving.result()
+        except KeyboardInterrupt:
+            while not (runner.started or serving.done()):
+                time.sleep(0.1)
+            runner.execute_in_background(runner.astop)
 
 
 def _timing(job: ScheduledJob) -> dict[str, Any]:
