@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.raw.files import Frame, RawFile, find, is_frame
+from cassubts.pipeline.raw.files import Frame, RawFile, find, is_frame, unpack
 from cassubts.pipeline.sources import SOURCES
 from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.stages.runner import Runner
@@ -53,6 +53,8 @@ def run(options: PrepOptions, runner: Runner | None = None) -> Prepared:
     raw = options.raw_paths if SOURCES[options.source].expects else []
     if options.raw is not None and not raw:
         raise InputError(f"{options.source} makes its own data: leave out --raw.")
+    if protocol.reader.get("post_features") and options.posts is None:
+        raise InputError("--post-features names columns of --posts: give that table too.")
     side = {"posts": options.posts, "follows": options.follows}
     finder = partial(_find, protocol, raw, side, [options.out_path])
     return _publish(protocol, finder, options.out_path, runner or Runner(), options.force)
@@ -85,6 +87,7 @@ def observe(
         return shards
     inputs = {name: [replace(file, digest=str(n)) for n, file in enumerate(files)] for name, files in found.items()}
     store = MemoryStore()
+    inputs = {name: unpack(files, lambda: store.scratch) for name, files in inputs.items()}
     built = build(Job(protocol, inputs.pop("raw"), store, Cache(store), Runner(), "", side=inputs, **job))
     return Shards("the input", ({"fingerprint": "", "protocol": protocol.to_json(), **built}, store))
 
@@ -96,8 +99,9 @@ def _find(protocol: Protocol, raw: Sequence[Any], side: dict[str, Any], but: lis
         if not is_frame(table) and not Path(table).exists():
             raise InputError(f"--{name} {table}: there is no such file.")
     expects = SOURCES[protocol.source].expects or "path lines"
-    found = {"raw": find(raw, expects, but=[*but, *tables.values()])}
-    return found | {name: find([table], "a table") for name, table in tables.items()}
+    encoding = protocol.reader.get("encoding")
+    found = {"raw": find(raw, expects, [*but, *tables.values()], encoding)}
+    return found | {name: find([table], "a table", (), encoding) for name, table in tables.items()}
 
 
 def _publish(
@@ -123,6 +127,7 @@ def _publish(
 
         from cassubts.pipeline.stages.order import build  # brings in polars, which "up to date" does without
 
+        inputs = {name: unpack(files, lambda: folder.store.scratch) for name, files in inputs.items()}
         files = inputs.pop("raw")
         runner.expect(sum(file.size for file in files))
         try:
@@ -140,7 +145,7 @@ def _publish(
 def _with_digests(found: dict[str, list[RawFile]], folder: Folder) -> dict[str, list[RawFile]]:
     digest_of = cache(folder.input_digest)
     return {
-        name: [replace(file, digest=file.digest or digest([digest_of(file.path), file.member])) for file in files]
+        name: [replace(file, digest=file.digest or digest([digest_of(file.path), file.reading])) for file in files]
         for name, files in found.items()
     }
 

@@ -67,7 +67,7 @@ def open_frame(file: Frame, columns: Columns) -> tuple[Columnar, Iterator[pl.Dat
 
 
 def open_parquet(file: RawFile, scratch: Path, columns: Columns) -> tuple[Columnar, Iterator[RowGroups]]:
-    path = _decompressed(file, scratch) if file.compressed else file.path.absolute()
+    path = file.path.absolute() if file.plain else _decompressed(file, scratch)
     with _reading(file), path.open("rb") as stream:
         reader = pq.ParquetFile(stream)
         sizes = [reader.metadata.row_group(group).num_rows for group in range(reader.num_row_groups)]

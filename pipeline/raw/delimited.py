@@ -15,7 +15,7 @@ import polars as pl
 
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.raw.columns import Columns
-from cassubts.pipeline.raw.files import Boundary, RawFile, Span
+from cassubts.pipeline.raw.files import NOT_UTF8, Boundary, RawFile, Span
 from cassubts.pipeline.raw.rows import Rows, line_ends
 
 BLOCK = LONGEST_ROW = 16 << 20
@@ -47,7 +47,7 @@ class Delimited:
         rows.plain = not any(mark in data for mark in b".eE#nN")
         for column in self.places if damaged or b"\0" in data else ():
             unread = pl.col(column).str.contains("[\0\ufffd]" if damaged else "\0")
-            rows.refuse(unread, column, f"its {column} {{}} is not UTF-8 text, so save the file as CSV UTF-8")
+            rows.refuse(unread, column, f"its {column} {{}} {NOT_UTF8}")
         header_again = [pl.col(name).eq_missing(self.header[place].strip()) for name, place in self.places.items()]
         if rows.frame.select(header_again[0].any()).item():
             rows.frame = rows.frame.remove(*header_again)
@@ -96,14 +96,18 @@ class Delimited:
 
 def open_delimited(file: RawFile, head: bytes, scratch: Path, columns: Columns) -> tuple[Delimited, Iterator[Span]]:
     """Take as the header the first line of `head` that names the columns."""
-    if not head.removeprefix(BOM_UTF8).strip():
-        raise InputError(f"{file} is empty: export it again, or remove it.")
     if b"\0" in head[:1024]:
-        raise InputError(f"{file} is neither UTF-8 text nor Parquet: save it as CSV UTF-8.")
+        raise InputError(f"{file} is not Parquet or .xlsx, and {NOT_UTF8}.")
     lines = head.splitlines(keepends=True)[:HEAD_LINES]
     tries = [(_cells(line, mark), mark, number) for number, line in enumerate(lines, 1) for mark in _SEPARATORS]
     header, separator, number = max(tries, key=lambda each: columns.merit(each[0]))
-    places = columns.locate(header, f"{file}, line {number}")
+    if columns.header and not columns.fit(header):
+        widths = {mark: [len(cells) for cells, each, _ in tries if each == mark] for mark in _SEPARATORS}
+        separator = max(widths, key=lambda mark: sum(min(width, len(columns.header)) for width in widths[mark]))
+        header, number = [*columns.header, *[""] * (max(widths[separator]) - len(columns.header))], 0
+    elif "\ufffd" in "".join(header) and not columns.fit(header):
+        raise InputError(f"{file}, line {number}: the header {NOT_UTF8}.")
+    places = columns.locate(header, f"{file}, line {number}" if number else "--columns")
     if len(header) > MOST_COLUMNS:
         raise InputError(f"{file} has over {MOST_COLUMNS:,} columns: export only those that are needed.")
     line_end = b"\r" if b"\n" not in head and b"\r" in head else b"\n"

@@ -1,32 +1,39 @@
 """Finds the raw files and cuts them into blocks of whole records."""
 
+import codecs
+import csv
+import io
 import re
 import tarfile
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import IO, Any
+from urllib.parse import unquote
 from uuid import uuid4
 
 from xopen import xopen
 
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.storage.store import MARKER
+from cassubts.pipeline.storage.store import MARKER, digest
 
 BLOCK = 12 << 20
 LONGEST_RECORD = 256 << 20
 MOST_DECOMPRESSED, MOST_RATIO = 256 << 20, 200  # a file may grow to 256 MiB, or to 200 times its size if that is more
+LARGEST_COPY = 256 << 20
 LINE_END = re.compile(rb"\n")
+NOT_UTF8 = "is not UTF-8 text, so name the file's encoding with --encoding, such as cp1252, gbk or utf-16"
 
 Boundary = re.Pattern[bytes]
 GoOn = Callable[[bytes], Boundary | None]
 
-_COMPRESSED = (".zip", ".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz")
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".tgz")
 _TAR = re.compile(r"\.(tgz|tar(\.\w+)?)$", re.IGNORECASE)
 _NOT_DATA = re.compile(
-    r"\..*|__macosx|thumbs\.db|desktop\.ini|_success|_(common_)?metadata|(readme|licen[sc]e)(\..*)?"
+    r"\..*|~\$.*|__macosx|thumbs\.db|desktop\.ini|(readme|licen[sc]e)(\..*)?|manifest(\.json)?"
+    r"|_(success|temporary|(started|committed)_.*|(common_|spark_)?metadata)|.*_\$folder\$"
     r"|.*(\.(part|tmp|crdownload)|~|zone\.identifier)",
     re.IGNORECASE,
 )
@@ -42,6 +49,8 @@ class Span:
     progress: int
     """The bytes of input, as stored, that it stands for."""
     scratch: bool = False
+    lines_before: int = 0
+    """Counted only for a reader that needs it."""
 
     def read(self) -> bytes:
         with self.path.open("rb") as file:
@@ -51,46 +60,60 @@ class Span:
 
 @dataclass(frozen=True)
 class RawFile:
-    """A file, or one member of a zip."""
+    """A file, or one member of an archive."""
 
     path: Path
     size: int
     member: str | None = None
     digest: str = ""
+    encoding: str | None = None
+    copy: Path | None = None
+    """Where a member of a tar has been extracted to."""
 
     def __str__(self) -> str:
         return bytes(self.path / (self.member or "")).decode(errors="replace")
 
     @property
-    def compressed(self) -> bool:
-        return self.path.suffix.lower() in _COMPRESSED
+    def suffix(self) -> str:
+        return PurePath(self.member or self.path).suffix.lower()
+
+    @property
+    def plain(self) -> bool:
+        """True if the bytes at `path` are read as they are."""
+        return not (self.member or self.encoding or self.suffix in (*_COMPRESSED, ".xlsx"))
+
+    @property
+    def partitions(self) -> dict[str, str]:
+        """The columns that Spark and Hive leave out of a file, and write as folders called `name=value`."""
+        folders = (part.partition("=") for part in PurePath(str(self)).parent.parts if "=" in part)
+        return {unquote(name): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for name, _, value in folders}
+
+    @property
+    def reading(self) -> list[Any]:
+        """All that decides the content but the stored bytes. It belongs in the digest."""
+        return [self.member, self.encoding, self.partitions]
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """Open the decompressed bytes."""
-        with self.path.open("rb") as stored, _decompressing(self):
-            if self.member is not None:
-                with zipfile.ZipFile(stored) as archive, archive.open(self.member) as stream:
-                    yield stream
-            elif self.compressed:
-                with xopen(stored, "rb", threads=0) as stream:
-                    yield from self._only_member(stream) if _TAR.search(self.path.name) else [stream]
-            else:
-                yield stored
+        """Open the content: decompressed, as UTF-8 if it has an `encoding`, and as CSV if it is a workbook."""
+        with ExitStack() as opened, _decoding(self):
+            stream: Any = opened.enter_context((self.copy or self.path).open("rb"))
+            if self.member and self.path.suffix.lower() == ".zip":
+                stream = opened.enter_context(zipfile.ZipFile(stream).open(self.member))
+            elif self.member and not self.copy:
+                members = opened.enter_context(closing(_tar_members(stream)))
+                stream = next(content for member, content in members if member.name == self.member)
+            if self.suffix in _COMPRESSED:
+                stream = opened.enter_context(xopen(stream, "rb", threads=0))
+            if self.suffix == ".xlsx":
+                stream = _first_sheet(stream)
+            elif self.encoding:
+                stream = codecs.EncodedFile(stream, "utf-8", self.encoding, "surrogateescape")
+            yield stream
 
     def head(self, size: int) -> bytes:
         with self.open() as stream:
             return stream.read(size)
-
-    def _only_member(self, stream: IO[bytes]) -> Iterator[IO[bytes]]:
-        """A tar has no index, so a second file in it shows only once the first has been read."""
-        with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 20) as archive:
-            members = (each for each in archive if each.isfile() and _is_data(PurePath(each.name)))
-            if (first := next(members, None)) and (member := archive.extractfile(first)):
-                yield member
-                if member.tell() < first.size or not next(members, None):
-                    return
-        raise InputError(f"{self} does not hold exactly one data file: extract it yourself first.")
 
     def spans(
         self, scratch: Path, boundary: Boundary = LINE_END, size: int = 0, start: int = 0, go_on: GoOn | None = None
@@ -101,14 +124,14 @@ class RawFile:
         """
         size, path, rest = size or BLOCK, self.path.absolute(), b""
         with self.open() as stream:
-            if not self.compressed and not go_on:
+            if self.plain and not go_on:
                 while start < self.size:
                     stream.seek(start + size)
                     stop = min(start + size + len(self._read_on(stream, b"", boundary, start)[0]), self.size)
                     yield Span(path, start, stop, stop - start)
                     start = stop
                 return
-            stream.read(start)
+            rest = stream.read(start)[start:]  # a decoder counts characters, so it may give more
             while block := rest + stream.read(max(size - len(rest), 0)):
                 tail, rest = self._read_on(stream, block[size:], boundary, start)
                 block = block[:size] + tail
@@ -116,9 +139,8 @@ class RawFile:
                     tail, rest = self._read_on(stream, rest, further, start)
                     block += tail
                 stop = start + len(block)
-                if stop > max(MOST_DECOMPRESSED, MOST_RATIO * self.size):
-                    raise InputError(f"{self} grows to over {MOST_RATIO} times its size: decompress it yourself first.")
-                yield _copy(block, scratch) if self.compressed else Span(path, start, stop, len(block))
+                _check_growth(self, stop)
+                yield Span(path, start, stop, len(block)) if self.plain else _copy(block, scratch)
                 start = stop
 
     def _read_on(self, stream: IO[bytes], read: bytes, boundary: Boundary, start: int) -> tuple[bytes, bytes]:
@@ -131,6 +153,20 @@ class RawFile:
                 )
             read += more
         return (read[: match.end()], read[match.end() :]) if match else (read, b"")
+
+
+def _check_growth(file: RawFile, size: int) -> None:
+    if size > max(MOST_DECOMPRESSED, MOST_RATIO * file.size):
+        raise InputError(f"{file} grows to over {MOST_RATIO} times its size: decompress it yourself first.")
+
+
+def _first_sheet(workbook: IO[bytes]) -> IO[bytes]:
+    from python_calamine import CalamineWorkbook
+
+    text = io.StringIO()
+    sheet = CalamineWorkbook.from_filelike(workbook).get_sheet_by_index(0, load_merged_cells=False)
+    csv.writer(text).writerows(sheet.to_python(skip_empty_area=False))
+    return io.BytesIO(text.getvalue().encode())
 
 
 def _copy(block: bytes, scratch: Path) -> Span:
@@ -153,8 +189,12 @@ def is_frame(given: object) -> bool:
     return hasattr(given, "__arrow_c_stream__") or hasattr(given, "collect_schema")
 
 
-def find(inputs: Iterable[Any], expects: str, but: Iterable[Any] = ()) -> list[RawFile]:
+def find(inputs: Iterable[Any], expects: str, but: Iterable[Any] = (), encoding: str | None = None) -> list[RawFile]:
     """List the data in these files, folders (in name order) and frames. Of a folder's content, `but` is left out."""
+    try:
+        b" ".decode(encoding or "utf-8", "ignore")
+    except (LookupError, ValueError):
+        raise InputError(f"--encoding {encoding}: give an encoding's name, such as cp1252, gbk or utf-16.") from None
     found: dict[Path | int, list[RawFile]] = {}
     others = {Path(each).resolve() for each in but if not is_frame(each)}
     for number, given in enumerate(inputs, 1):
@@ -168,7 +208,7 @@ def find(inputs: Iterable[Any], expects: str, but: Iterable[Any] = ()) -> list[R
         if not inside:
             state = "has no data" if path.exists() else "does not exist"
             raise InputError(f"{path} {state}: put there, or name with --raw, {expects}.")
-        found |= {file.resolve(): _members(file) for file in inside}
+        found |= {file.resolve(): _members(RawFile(file, file.stat().st_size, encoding=encoding)) for file in inside}
     return [file for files in found.values() for file in files]
 
 
@@ -193,26 +233,57 @@ def _is_data(name: PurePath) -> bool:
     return not any(_NOT_DATA.fullmatch(part) for part in name.parts)
 
 
-def _members(path: Path) -> list[RawFile]:
-    whole = RawFile(path, path.stat().st_size)
-    if path.suffix.lower() != ".zip":
-        return [whole]
-    with _decompressing(whole), zipfile.ZipFile(path) as archive:
+def _members(file: RawFile) -> list[RawFile]:
+    if file.suffix != ".zip":
+        return [file]
+    with _decoding(file), zipfile.ZipFile(file.path) as archive:
         members = [info for info in archive.infolist() if not info.is_dir() and _is_data(PurePath(info.filename))]
-    if not members:
-        raise InputError(f"{path} holds no data file: check the download.")
     if any(info.flag_bits & 1 for info in members):
-        raise InputError(f"{path} needs a password: extract it yourself first.")
-    return [RawFile(path, info.compress_size, info.filename) for info in sorted(members, key=lambda i: i.filename)]
+        raise InputError(f"{file} needs a password: extract it yourself first.")
+    return _in_order(file, [replace(file, size=info.compress_size, member=info.filename) for info in members])
+
+
+def unpack(files: list[RawFile], scratch: Callable[[], Path]) -> list[RawFile]:
+    """Put the members of each tar in its place. A tar has no index, so listing them reads it all.
+
+    Small members are extracted on the way, since the tar is read up to a member each time that is opened.
+    """
+    return [each for file in files for each in (_extract(file, scratch()) if _TAR.search(file.path.name) else [file])]
+
+
+def _extract(tar: RawFile, scratch: Path) -> list[RawFile]:
+    found, total = [], 0
+    with _decoding(tar), tar.path.open("rb") as stored:
+        for member, content in _tar_members(stored):
+            _check_growth(tar, total := total + member.size)
+            copy = scratch / uuid4().hex if member.size <= LARGEST_COPY else None
+            if copy:
+                copy.write_bytes(content.read())
+            file = replace(tar, size=member.size, member=member.name, copy=copy)
+            found.append(replace(file, digest=digest([tar.digest, member.name])))
+    return _in_order(tar, found)
+
+
+def _tar_members(stored: IO[bytes]) -> Generator[tuple[tarfile.TarInfo, IO[bytes]], None, None]:
+    with xopen(stored, "rb", threads=0) as stream, tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 20) as archive:
+        for member in archive:
+            if member.isfile() and _is_data(PurePath(member.name)) and (content := archive.extractfile(member)):
+                yield member, content
+
+
+def _in_order(archive: RawFile, members: list[RawFile]) -> list[RawFile]:
+    if not members:
+        raise InputError(f"{archive} holds no data file: check the download.")
+    return sorted(members, key=str)
 
 
 @contextmanager
-def _decompressing(file: RawFile) -> Iterator[None]:
+def _decoding(file: RawFile) -> Iterator[None]:
     try:
         yield
+    except UnicodeError:
+        raise InputError(f"{file} is not {file.encoding or 'UTF-8'} text: check --encoding.") from None
     except Exception as error:  # each codec, and each library that xopen may pick for it, has errors of its own
-        if not file.compressed or isinstance(error, InputError | MemoryError) or getattr(error, "errno", None):
+        if isinstance(error, InputError | MemoryError) or getattr(error, "errno", None):
             raise
-        raise InputError(
-            f"{file} cannot be decompressed ({error}): fetch it again, or decompress it yourself."
-        ) from None
+        raise InputError(f"{file} cannot be decompressed ({error}): fetch it again, or extract it yourself.") from None

@@ -48,6 +48,11 @@ class Rows:
             self.blame(line, problem.format(quoted(cell)), int(wrong.sum()))
             self.frame = self.frame.filter(~wrong)
 
+    def with_bad(self) -> pl.DataFrame:
+        """Return the rows, and for each bad line one more that has only a `problem`."""
+        bad = pl.DataFrame([self.problem] * self.bad, {"line": pl.UInt32, "problem": pl.String}, orient="row")
+        return pl.concat([self.frame, bad], how="diagonal")
+
     def trim(self) -> None:
         """Remove the space around text, empty the cells that hold nothing else, and spell accents one way."""
         for cells in self.frame.select(pl.col(pl.String)):
@@ -88,6 +93,19 @@ class Rows:
         unread = count.is_null() & ~cell.is_in(NO_VALUE)
         self.refuse(unread, column, f"its {column} {{}} is not a plain whole number of 0 or more")
         self.frame = self.frame.with_columns(count.alias(column))
+
+    def tidy_values(self, column: str) -> None:
+        """Spell a column of numbers or categories one way, whatever program wrote it. It stays text."""
+        cell = pl.col(column).cast(pl.String)
+        value = (
+            pl.when(cell.str.contains(r"^-?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]+)?$"))
+            .then(cell.str.replace_all(",", ""))
+            .otherwise(cell.str.replace(r"^(-?[0-9]+),([0-9]+)$", "$1.$2"))
+            .str.replace(_WITH_POINT, "$1")
+            .str.replace("(?i)^true$", "1")
+            .str.replace("(?i)^false$", "0")
+        )
+        self.frame = self.frame.with_columns(pl.when(~cell.is_in(NO_VALUE)).then(value).alias(column))
 
 
 def line_ends(data: bytes) -> int:

@@ -19,19 +19,25 @@ class Options:
 
 
 @dataclass(frozen=True)
-class PathOptions(Options):
-    time_unit: Literal["s", "m", "h", "d", "y", "steps"] = option("s", "Unit of the time after each path.")
+class FileOptions(Options):
+    encoding: str | None = option(None, "Encoding of text that is not UTF-8, such as cp1252, gbk or utf-16.")
+    post_features: str | None = option(None, "Further columns of --posts to learn from, such as topic,length.")
 
 
 @dataclass(frozen=True)
-class CitationOptions(Options):
+class PathOptions(FileOptions):
+    time_unit: Literal["s", "m", "h", "d", "y", "steps"] | None = option(None, "Unit of the times. Default: s.")
+
+
+@dataclass(frozen=True)
+class CitationOptions(FileOptions):
     silence: Literal["window", "horizon", "off"] = option(
         "window", "Where 3 years without a citation drop a paper. horizon selects on the label."
     )
 
 
 @dataclass(frozen=True)
-class EventOptions(Options):
+class EventOptions(FileOptions):
     cascade_column: str = option("cascade", "The column that names the cascade.")
     user_column: str = option("user", "The column that names the user.")
     time_column: str = option("time", "The column that holds the time.")
@@ -70,9 +76,19 @@ _PATHS = "path lines, such as the Twitter or APS dataset.txt that https://github
 _EVENTS = "a CSV, TSV or Parquet table with the columns cascade, user, time and, if you have it, parent"
 
 SOURCES = {
-    "weibo": Source("paths", "Weibo path lines.", _WEIBO, Options, "1h", "24h", "seconds", "Asia/Shanghai", (8, 18)),
-    "dblp": Source("dblp", "Citation dumps from AMiner or SNAP.", _DBLP, CitationOptions, "5y", "8y", "years"),
+    "weibo": Source(
+        "paths", "Weibo path lines.", _WEIBO, FileOptions, "1h", "24h", "seconds", "Asia/Shanghai", (8, 18)
+    ),
+    "dblp": Source(
+        "dblp",
+        "Citation dumps from AMiner, OpenAlex, Semantic Scholar and others.",
+        _DBLP,
+        CitationOptions,
+        "5y",
+        "8y",
+        "years",
+    ),
     "synthetic": Source("synthetic", "Simulated spread.", None, SimulationOptions, "3steps", "4steps", "steps"),
-    "paths": Source("paths", "Other path lines, such as CasFlow's Twitter and APS.", _PATHS, PathOptions),
+    "paths": Source("paths", "Other path or sequence lines, such as CasFlow's and MS-HGAT's.", _PATHS, PathOptions),
     "events": Source("events", "Your own table of events.", _EVENTS, EventOptions),
 }

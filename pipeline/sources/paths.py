@@ -1,5 +1,6 @@
 """Path lines: `id TAB root TAB posted TAB count TAB u1/u2/u3:time ...`, one cascade a line."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -7,12 +8,15 @@ import polars as pl
 
 from cassubts.pipeline.events import Capture, Events
 from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.raw.files import Span
+from cassubts.pipeline.raw.files import NOT_UTF8, RawFile, Span
 from cassubts.pipeline.raw.rows import Rows
+from cassubts.pipeline.sources import sequences
 from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.task.durations import UNITS
 from cassubts.pipeline.task.protocol import Protocol
 
+_HEAD = 1 << 14
+_NOBODY = ("null", "NULL", "None", "[deleted]")
 _LATEST = 10**11  # no time after a path has more than 11 digits
 _EVENT = r"[^ \t\r:/]+(?:/[^ \t\r:/]+)*:[-+]?0*[0-9]{1,11}"
 _PLAIN = r"^[0-9]+\t[0-9]+\t1[0-9]{9}\t[0-9]{1,9}\t"
@@ -23,10 +27,20 @@ _USERS = pl.col("path").str.split("/")
 
 
 def captures(job: Job) -> list[Capture]:
-    for file in job.files:
-        file.head(0)  # refuses a frame
-    work = partial(read, job.protocol)
-    return [Capture(str(file), file.digest, partial(file.spans, job.scratch), work) for file in job.files]
+    return [_capture(job, file) for file in job.files]
+
+
+def _capture(job: Job, file: RawFile) -> Capture:
+    head = file.head(_HEAD).decode("utf-8-sig", "replace")
+    last_users = set(re.findall(r"[\s/]([^\s/:]+):[0-9]+(?=\s)", head))
+    note = f"{file} has no users, only placeholders such as null, so every event is by nobody and hangs off the post."
+    return sequences.capture(job, file, head) or Capture(
+        str(file),
+        file.digest,
+        lambda: file.spans(job.scratch),
+        partial(read, job.protocol),
+        notes=(note,) if last_users and last_users <= {*_NOBODY} else (),
+    )
 
 
 def read(protocol: Protocol, span: Span) -> Events:
@@ -39,22 +53,26 @@ def read(protocol: Protocol, span: Span) -> Events:
         events = _events(rows.frame)
     events, skipped = _settle_oddities(events, protocol)
     unit = UNITS["seconds"].get(protocol.reader.get("time_unit", "s"), 1)
-    sound = rows.frame.select("line", "cascade_id", "root", "posted", digest=pl.col("events").hash())
-    bad = pl.DataFrame([rows.problem] * rows.bad, {"line": pl.UInt32, "problem": pl.String}, orient="row")
+    root = _somebody(pl.col("root"))
+    rows.frame = rows.frame.select("line", "cascade_id", "posted", root=root, digest=pl.col("events").hash())
     return Events(
-        pl.concat([sound, bad], how="diagonal"),
+        rows.with_bad(),
         events if unit == 1 else events.with_columns(pl.col("time") * unit),
-        user=_USERS.list.get(-1),
-        parent=_USERS.list.get(-2, null_on_oob=True),
+        user=_somebody(_USERS.list.get(-1)),
+        parent=_somebody(_USERS.list.get(-2, null_on_oob=True)),
         lines=rows.lines,
-        skipped={reason: count for reason, count in skipped.items() if count},
+        skipped=skipped,
     )
+
+
+def _somebody(user: pl.Expr) -> pl.Expr:
+    return user.replace(_NOBODY, None)
 
 
 def _split_fields(rows: Rows, protocol: Protocol) -> None:
     """Split the lines that are not blank into their five fields, and check the first four."""
     text, (name, root, typed, count, events) = pl.col("text"), map(pl.col, _FIELDS)
-    rows.refuse(text.str.contains("\ufffd", literal=True), "text", "it is not UTF-8 text, or is compressed")
+    rows.refuse(text.str.contains("\ufffd", literal=True), "text", f"it {NOT_UTF8}")
     usual = rows.frame["text"].str.contains(_PLAIN).all()  # as in the real dumps, which need no tidying and no checks
     lines = rows.frame if usual else rows.frame.filter(text.str.contains(r"\S"))
     rows.frame = lines.select("line", text.str.splitn("\t", 5).struct.rename_fields(_FIELDS)).unnest("text")

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.raw.columns import Columns
+from cassubts.pipeline.raw.columns import Columns, fold, listed
 from cassubts.pipeline.raw.files import RawFile
 from cassubts.pipeline.raw.rows import Rows, quoted
 from cassubts.pipeline.raw.scan import scan
@@ -23,12 +23,18 @@ _FACTS = ("text", *_COUNTS)
 _ENDS = ("follower", "followed")
 
 
+class Found(NamedTuple):
+    table: pl.DataFrame
+    bad_lines: int
+    unused_columns: list[str]
+
+
 def add_context(job: Job, cascades: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     """Return `cascades`, in order, with the columns that the tables give, null where unknown; and notes on the join."""
     notes = []
     for flag, files in job.side.items():
         read, key, noun = (_posts, "cascade_id", "id") if flag == "posts" else (_follows, "root", "poster")
-        found, bad = read(job, files, cascades[key].unique())
+        found, bad, unused = read(job, files, cascades[key].unique())
         matched = int(cascades[key].is_in(found[key].implode()).sum())
         if not matched and job.labelled:  # in a forecast, no cascade may depend on which others come with it
             raise InputError(
@@ -37,17 +43,19 @@ def add_context(job: Job, cascades: pl.DataFrame) -> tuple[pl.DataFrame, list[st
             )
         if matched < len(cascades):
             notes.append(f"--{flag} has the {noun} of {matched:,} of {len(cascades):,} cascades; the rest are unknown.")
+        if unused:
+            notes.append(
+                f"--{flag} has columns that are not used: {listed(unused)}. --post-features names those to use."
+            )
         if bad:
             notes.append(f"--{flag}: malformed or clashing lines skipped: {bad:,}.")
         cascades = cascades.join(found, on=key, how="left", maintain_order="left")
     return cascades, notes
 
 
-def _posts(job: Job, files: list[RawFile], ids: pl.Series) -> tuple[pl.DataFrame, int]:
-    """Return `cascade_id` and the `post_` columns for those of `ids` that are listed, and how many lines were bad."""
-    names = {"cascade": ("cascade", "cascade_id", job.protocol.reader.get("cascade_column", "cascade"))}
-    remedy = f"--posts needs a header with cascade and any of {', '.join(_FACTS)}"
-    columns = Columns(names | {fact: (fact,) for fact in _FACTS}, ("cascade",), remedy)
+def _posts(job: Job, files: list[RawFile], ids: pl.Series) -> Found:
+    """Find `cascade_id` and the `post_` columns for those of `ids` that are listed."""
+    columns = _post_columns(job.protocol.reader)
     scans = [scan(job, file, columns, partial(_store_posts, job.store)) for file in files]
     parts = [
         from_parquet(job.store.source(name))
@@ -57,7 +65,7 @@ def _posts(job: Job, files: list[RawFile], ids: pl.Series) -> tuple[pl.DataFrame
         for before, name in each.results
     ]
     posts = pl.concat([ids.alias("cascade").clear().to_frame(), *parts], how="diagonal")
-    facts = [fact for fact in _FACTS if fact in posts.columns]
+    facts = [fact for fact in columns.names if fact != "cascade" and fact in posts.columns]
     clash = pl.any_horizontal(False, pl.col(facts).drop_nulls().n_unique().over("cascade") > 1)
     clashing = posts.filter(clash)
     if len(clashing) and not job.protocol.skip_bad_lines:
@@ -67,29 +75,50 @@ def _posts(job: Job, files: list[RawFile], ids: pl.Series) -> tuple[pl.DataFrame
             f"{other}: the cascade {quoted(copies['cascade'][0])} has other values in {one}. "
             "Keep one, or pass --skip-bad-lines to drop both."
         )
-    merged = posts.remove(clash).group_by(cascade_id="cascade").agg(pl.col(facts).max().name.prefix("post_"))
-    return merged, len(clashing) + sum(each.bad for each in scans)
+    merged = posts.remove(clash).group_by(cascade_id="cascade").agg(pl.col(facts).max())
+    tables = [each.table for each in scans]
+    unused = {name: None for t in tables for at, name in enumerate(t.header) if name and at not in t.places.values()}
+    return Found(
+        merged.rename({fact: f"post_{fact}" for fact in _FACTS}, strict=False),
+        len(clashing) + sum(each.bad for each in scans),
+        list(unused),
+    )
+
+
+def _post_columns(options: dict[str, Any]) -> Columns:
+    """No other column is used unasked, since an export's likes and scores were counted later than the post."""
+
+    def named(option: str) -> list[str]:
+        return [name.strip() for name in (options.get(option) or "").split(",") if name.strip()]
+
+    asked = {fold(name) if fold(name) in _FACTS else f"post_{name}": (name,) for name in named("post_features")}
+    ids = ("cascade", "cascade_id", *named("cascade_column"), *named("id_column"))
+    remedy = f"--posts needs a header with cascade, and any of {', '.join(_FACTS)} or those that --post-features names"
+    return Columns({"cascade": ids} | {fact: (fact,) for fact in _FACTS} | asked, ("cascade", *asked), remedy)
 
 
 def _store_posts(store: Store, rows: Rows) -> str:
     rows.require("cascade")
     rows.check_ids("cascade")
-    for column in _COUNTS:
-        if column in rows.frame.columns:
+    for column in rows.frame.columns:
+        if column in _COUNTS:
             rows.parse_counts(column)
+        elif column.startswith("post_"):
+            rows.tidy_values(column)
     text = pl.col("^text$").cast(pl.String).str.replace_all("\r\n?", "\n")
     return store.put("cache/posts.parquet", to_parquet(rows.frame.with_columns(text)))
 
 
-def _follows(job: Job, files: list[RawFile], roots: pl.Series) -> tuple[pl.DataFrame, int]:
-    """Return `root` and the `context_follow_` columns for those of `roots` in the network, and the bad lines' count.
+def _follows(job: Job, files: list[RawFile], roots: pl.Series) -> Found:
+    """Find `root` and the `context_follow_` columns for those of `roots` in the network.
 
     A user is known by a 64-bit hash of the id. Among ten million users, two share one in 3 networks in a million.
     """
     key = ["follows", job.release, job.protocol.skip_bad_lines, [file.digest for file in files]]
     network = job.cache.get(key, lambda: _measure_follows(job, files))
     users = from_parquet(job.store.source(network["users"]))
-    return pl.DataFrame({"root": roots, "key": roots.hash()}).join(users, on="key").drop("key"), network["bad"]
+    table = pl.DataFrame({"root": roots, "key": roots.hash()}).join(users, on="key").drop("key")
+    return Found(table, network["bad"], [])
 
 
 def _measure_follows(job: Job, files: list[RawFile]) -> dict[str, Any]:

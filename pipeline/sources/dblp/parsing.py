@@ -16,7 +16,7 @@ import polars as pl
 
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import offsets_of
-from cassubts.pipeline.raw.files import RawFile, Span
+from cassubts.pipeline.raw.files import NOT_UTF8, RawFile, Span
 from cassubts.pipeline.raw.lines import Lines
 from cassubts.pipeline.sources.dblp.json_layout import JsonLayout
 from cassubts.pipeline.sources.dblp.network import totals
@@ -47,7 +47,7 @@ def _layout_of(file: RawFile, skip_bad: bool) -> Layout | None:
     """Tell the layout from the start of a file, whatever its name. An empty file has none."""
     head = file.head(_HEAD).removeprefix(BOM_UTF8)
     if b"\0" in head[:512]:
-        raise InputError(f"{file} is not UTF-8 text: extract it if it is a 7z archive, or save it as UTF-8.")
+        raise InputError(f"{file} {NOT_UTF8}. If it is a 7z archive, extract it.")
     if len(head) < _HEAD // 2 and not head.strip():
         return None
     if re.search(rb"^[ \t]*#(\*|index)", head, re.MULTILINE):

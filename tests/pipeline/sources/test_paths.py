@@ -169,12 +169,26 @@ def test_a_year_or_undashed_day_is_not_read_as_seconds(prep, posted):
         prep(f"1\tr\t{posted}\t1\tr:0", "paths", time_unit="d", window="2d", horizon="30d")
 
 
-def test_a_tar_of_several_files_is_refused(prep, tmp_path, dump):
-    with tarfile.open(tmp_path / "two.tar", "w") as archive:
-        archive.add(dump, "one.txt")
-        archive.add(dump, "two.txt")
-    with pytest.raises(InputError, match="exactly one data file"):
-        prep(raw=tmp_path / "two.tar")
+def test_a_tar_may_hold_several_files(prep, content_of, tmp_path):
+    with tarfile.open(tmp_path / "two.tar.gz", "w:gz") as archive:
+        for name, lines in (("one.txt", LINES[:10]), ("two.txt", LINES[10:])):
+            (tmp_path / name).write_text("".join(lines))
+            archive.add(tmp_path / name, name)
+    assert content_of(prep(raw=tmp_path / "two.tar.gz")) == content_of(prep(TEXT))
+
+
+def test_another_encoding_is_asked_for_and_read(prep, content_of):
+    with pytest.raises(InputError, match="--encoding"):
+        prep(TEXT.encode("utf-16"))
+    assert content_of(prep(TEXT.encode("utf-16"), encoding="utf-16")) == content_of(prep(TEXT))
+
+
+def test_null_is_nobody_and_not_one_very_active_user(prep):
+    shards = prep("p1\tnull\t0.5\t4\tnull/null:0 null/null:20 null/null:900 null/null:7200\n")
+    assert shards.cascades.select("root", "observed", "growth", "nodes").row(0) == (None, 3, 1, 3)
+    assert shards.nodes()["user"].to_list() == [None] * 3
+    assert "has no users" in shards.manifest["notes"][0]
+    assert "has no users" not in str(prep("p1\t7\t0\t2\t7:0 7/null:20\n").manifest["notes"])
 
 
 def test_input_past_a_limit_is_refused(prep, tmp_path, monkeypatch):

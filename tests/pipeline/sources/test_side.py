@@ -51,6 +51,21 @@ def test_posts_may_have_any_of_the_columns_and_repeat_a_row(joined):
     assert (posts.to_dict(as_series=False), notes) == ({"post_followers": [1, 2, 3, 4]}, [])
 
 
+def test_further_columns_are_used_only_if_named(joined):
+    table = 'cascade,Topic,length,likes,line\n01,sport,"1,200",5,TRUE\n2,NA,3.0,6,false\n3,7,"0,5",7,\n4,,,,\n'
+    posts, notes = joined("posts", table, post_features="topic, length,line")
+    assert posts.to_dict(as_series=False) == {
+        "post_topic": ["sport", None, "7", None],
+        "post_length": ["1200", "3", "0.5", None],
+        "post_line": ["1", "0", None, None],
+    }
+    assert notes == ["--posts has columns that are not used: 'likes'. --post-features names those to use."]
+    with pytest.raises(InputError, match="no column 'score' among"):
+        joined("posts", table, post_features="topic,score")
+    with pytest.raises(InputError, match="give that table too"):
+        joined("follows", "follower,followed\n1,7\n", post_features="topic")
+
+
 @pytest.mark.parametrize(
     ("flag", "table", "message"),
     [
