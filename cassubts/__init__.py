@@ -10,6 +10,7 @@ _HOMES = {
     "Run": "model.run",
     "forecast": "flows.forecast",
     "compare": "model.compare.comparison",
+    "export": "flows.export",
     "study": "model.study.run",
 }
 __all__ = list(_HOMES)

@@ -90,7 +90,9 @@ class ForecastOptions:
 
     def _protocol(self, trained: Protocol) -> Protocol:
         reader = asdict(SOURCES[trained.source].options()) | trained.reader  # an older run may lack some
-        protocol = replace(trained, reader=reader, skip_bad_lines=self.skip_bad_lines, later_edges=False)
+        protocol = replace(
+            trained, reader=reader, skip_bad_lines=self.skip_bad_lines, later_edges=False, posted_before=None
+        )
         if self.reader:
             unit = self.reader.get("time_unit")
             if unit and trained.source == "paths" and (unit == "steps") != (trained.clock == "steps"):

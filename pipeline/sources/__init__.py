@@ -3,7 +3,7 @@
 Nothing heavy is imported here, so that a command's help is quick.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from cassubts.pipeline.task.durations import Clock
@@ -68,6 +68,8 @@ class Source:
     clock: Clock = "seconds"
     timezone: str = "UTC"
     hours: tuple[int, int] = ALL_HOURS
+    fixed: dict[str, str] = field(default_factory=dict)
+    """Options of its reader that are not the user's to choose."""
 
 
 _WEIBO = "dataset_weibo.txt, the 2016 Weibo dump that https://github.com/CaoQi92/DeepHawkes links to"
@@ -89,6 +91,10 @@ SOURCES = {
         "years",
     ),
     "synthetic": Source("synthetic", "Simulated spread.", None, SimulationOptions, "3steps", "4steps", "steps"),
+    "twitter": Source(
+        "paths", "CasFlow's Twitter hashtags.", _PATHS, FileOptions, "1d", "15d", "seconds", "Asia/Shanghai"
+    ),
+    "aps": Source("paths", "CasFlow's APS citations.", _PATHS, FileOptions, "1095d", "7305d", fixed={"time_unit": "d"}),
     "paths": Source("paths", "Other path or sequence lines, such as CasFlow's and MS-HGAT's.", _PATHS, PathOptions),
     "events": Source("events", "Your own table of events.", _EVENTS, EventOptions),
 }

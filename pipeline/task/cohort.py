@@ -29,6 +29,7 @@ def label(events: Events, protocol: Protocol) -> pl.DataFrame:
     filters = {
         "bad_line": columns["problem"].is_not_null().to_numpy(),
         "no_post": columns["excluded"].eq_missing("no_post").to_numpy(),  # the other filters count from the post
+        "posted_late": (columns["posted"] >= (protocol.posted_before or 2**62)).fill_null(False).to_numpy(),
         "outside_hours": protocol.hours != ALL_HOURS and (local["hour"] - start) % 24 >= (stop - start) % 24,
         "too_small": observed < protocol.min_observed * (not protocol.any_age),  # then it is asked of each query
         "too_large": observed > (protocol.max_observed or np.inf),

@@ -26,6 +26,10 @@ class _SharedOptions:
     max_observed: int | None = option(None, "Most events observed. Default: no limit.")
     until: str | None = option(None, "When the data ends, or now; for dblp the last whole year. Default: inferred.")
     split: Split | None = option(None, "How cascades go to train, val and test. Default: time.")
+    shares: str | None = option(None, "Percentages of train, val and test. Default: 70/10/20.")
+    target: Literal["plus-one", "floor"] | None = option(
+        None, "What models learn: log2(growth + 1), the default, or log2(max(growth, 1))."
+    )
     seed: int = option(0, "Seed of the random split and of simulation.")
     sampling: Sampling = option("window", "How snapshots are cut from a cascade.")
     step: str | None = option(None, "Length of a snapshot: a duration, or nodes for count. Default: 8 a window.")

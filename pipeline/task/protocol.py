@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from cassubts.pipeline.task.durations import Clock, format_duration
 
 Sampling = Literal["window", "cumulative", "count"]
-Split = Literal["time", "random", "casflow"]
+Split = Literal["time", "random", "casflow", "ctcp"]
 Target = Literal["log2(growth + 1)", "log2(max(growth, 1))"]
 
 ALL_HOURS, SNAPSHOTS = (0, 24), 8
@@ -40,9 +40,10 @@ class Protocol:
     hours: tuple[int, int] = ALL_HOURS
     min_observed: int = 10
     max_observed: int | None = None
+    posted_before: int | None = None
     end: int | None = None
     """The first tick that the data does not cover, if `--until` stated it."""
-    split: Split = "time"
+    split: Split | Literal["file"] = "time"
     shares: tuple[int, int, int] = (70, 10, 20)
     seed: int = 0
     target: Target = "log2(growth + 1)"
@@ -76,4 +77,5 @@ class Protocol:
         hours = "" if self.hours == ALL_HOURS else ", hours {}-{}".format(*self.hours)
         window = "any" if self.any_age else self.duration(self.window)
         split = "" if self.any_age else f", {self.split} split {'/'.join(map(str, self.shares))}"
+        split = ", split from a file" if self.split == "file" else split
         return f"{self.source}: window {window}, horizon {self.duration(self.horizon)}{hours}{split}"

@@ -14,12 +14,19 @@ from cassubts.pipeline.task.protocol import ALL_HOURS, Protocol, usual_step
 
 MOST_SNAPSHOTS, NODES_A_STEP = 1000, 10
 
-_FLOORED = {"shares": (70, 15, 15), "target": "log2(max(growth, 1))"}
+TARGETS = {"plus-one": "log2(growth + 1)", "floor": "log2(max(growth, 1))"}
+_FLOORED = {"shares": (70, 15, 15), "target": TARGETS["floor"]}
 PUBLISHED: dict[str, dict[str, Any]] = {
     "cassubts": {},
     "deephawkes": {"hours": (8, 19), "max_observed": 1000, "shares": (70, 15, 15)},
     "casflow": {"hours": (8, 19), "split": "casflow", **_FLOORED},
-    "ctcp": {"split": "random", **_FLOORED},
+    "ctcp": {"split": "ctcp", **_FLOORED},
+}
+_BEYOND_WEIBO = {  # the window, the horizon, and the day before which a post must have been made
+    ("casflow", "twitter"): ("1d", "32d", "2012-04-11"),
+    ("casflow", "aps"): ("1095d", "7305d", "1997-01-01"),
+    ("ctcp", "twitter"): ("2d", "34d", "2012-04-11"),  # every later event counts, and the data spans 33 days
+    ("ctcp", "aps"): ("5y", "68y", "1998-01-01"),  # likewise, up to our longest horizon
 }
 
 
@@ -31,10 +38,11 @@ def resolve(options: PrepOptions) -> Protocol:
     options = replace(options, **numbers)
     _check_fields(options)
     source = SOURCES[options.source]
-    reader = {field.name: getattr(options, field.name) for field in fields(source.options)}
+    reader = {field.name: getattr(options, field.name) for field in fields(source.options)} | source.fixed
     clock: Clock = "steps" if reader.get("time_unit") == "steps" else source.clock
     timezone = check_timezone(options.timezone or source.timezone)
-    window, horizon = _span(options.window or source.window, options.horizon or source.horizon, clock)
+    *usual, last_day = _BEYOND_WEIBO.get((options.protocol, options.source), (source.window, source.horizon, None))
+    window, horizon = _span(options.window or usual[0], options.horizon or usual[1], clock)
 
     chosen = dict(PUBLISHED[options.protocol])
     if options.source != "weibo" or (options.protocol == "casflow" and window not in (3600, 7200, 10_800)):
@@ -46,7 +54,10 @@ def resolve(options: PrepOptions) -> Protocol:
         "hours": None if options.hours is None else _hours(options.hours),
         "min_observed": options.min_observed,
         "max_observed": options.max_observed,
+        "posted_before": last_day and parse_until(last_day, clock, timezone),
         "split": options.split,
+        "shares": None if options.shares is None else _shares(options.shares),
+        "target": options.target and TARGETS[options.target],
         "end": None if options.until is None else parse_until(options.until, clock, timezone),
     }
     protocol = Protocol(
@@ -81,7 +92,15 @@ def _check_fields(options: PrepOptions) -> None:
 
 
 def _check_any_age(options: PrepOptions) -> None:
-    fixed = ["split", "protocol", "later_edges", "silence", *["step"] * (options.sampling != "count")]
+    fixed = [
+        "split",
+        "shares",
+        "target",
+        "protocol",
+        "later_edges",
+        "silence",
+        *["step"] * (options.sampling != "count"),
+    ]
     for name in fixed:
         if getattr(options, name) not in (getattr(PrepOptions, name), "off"):
             raise InputError(f"--{name.replace('_', '-')} is for one fixed window, not --window any: leave it out.")
@@ -118,6 +137,13 @@ def _hours(text: str) -> tuple[int, int]:
     if not match or int(match[1]) > 23 or int(match[2]) > 24 or int(match[1]) == int(match[2]):
         raise InputError(f"--hours {text}: give two different whole hours, such as 8-18, or 0-24 for all.")
     return int(match[1]), int(match[2])
+
+
+def _shares(text: str) -> tuple[int, ...]:
+    match = re.fullmatch(r"\W*([1-9]\d?)[/,: -]+([1-9]\d?)[/,: -]+([1-9]\d?)\W*", str(text))
+    if not match or sum(map(int, match.groups())) != 100:
+        raise InputError(f"--shares {text}: give three whole percentages that add up to 100, such as 70/15/15.")
+    return tuple(map(int, match.groups()))
 
 
 def check_timezone(name: str) -> str:

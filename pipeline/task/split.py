@@ -1,4 +1,4 @@
-"""Train, val and test. Only CasFlow's split depends on the order of the input."""
+"""Train, val and test. Only CasFlow's and CTCP's splits depend on the order of the input."""
 
 import random
 
@@ -19,14 +19,16 @@ def by_post_time(cohort: pl.DataFrame) -> pl.DataFrame:
 def split(cohort: pl.DataFrame, protocol: Protocol) -> pl.DataFrame:
     """Add `split`, and sort by post time."""
     cohort = by_post_time(cohort)
-    order = np.arange(len(cohort))
+    order, cuts = np.arange(len(cohort)), -(-np.cumsum(protocol.shares) * len(cohort) // 100)  # rounded up
     if protocol.split == "random":
         order = np.argsort(_hashes(cohort["cascade_id"], protocol.seed + 1).to_numpy(), kind="stable")
     elif protocol.split == "casflow":
         shuffled = cohort["position"].arg_sort().to_list()
         random.Random(protocol.seed).shuffle(shuffled)
         order = np.array(shuffled)
-    cuts = -(-np.cumsum(protocol.shares) * len(cohort) // 100)  # rounded up
+    elif protocol.split == "ctcp":
+        order = np.random.default_rng(protocol.seed).permutation(cohort["position"].arg_sort().to_numpy())
+        cuts[:-1] = np.cumsum(np.divide(protocol.shares[:-1], 100)) * len(cohort)  # rounded down, floats' error and all
     part = np.empty_like(order)
     part[order] = np.repeat(np.arange(len(SPLITS)), np.diff(cuts, prepend=0))
     return cohort.with_columns(split=pl.Series(SPLITS).gather(part))

@@ -15,12 +15,12 @@ from cassubts.pipeline.task.resolve import resolve
         ({"protocol": "deephawkes"}, {"hours": (8, 19), "max_observed": 1000, "split": "time", "shares": (70, 15, 15)}),
         ({"protocol": "casflow"}, {"hours": (8, 19), "split": "casflow", "target": "log2(max(growth, 1))"}),
         ({"protocol": "casflow", "window": "30m"}, {"hours": (8, 18)}),
-        ({"protocol": "ctcp"}, {"hours": (8, 18), "split": "random", "target": "log2(max(growth, 1))"}),
+        ({"protocol": "ctcp"}, {"hours": (8, 18), "split": "ctcp", "target": "log2(max(growth, 1))"}),
         ({"protocol": "casflow", "hours": "0-24", "split": "time"}, {"hours": (0, 24), "split": "time"}),
         ({"source": "dblp", "until": "1999"}, {"window": 5, "horizon": 8, "end": 2000, "step": 1}),
     ],
 )
-def test_flags_beat_the_protocol_which_beats_the_source(options, expected):
+def test_flags_override_the_protocol_which_overrides_the_source(options, expected):
     protocol = resolve(PrepOptions(**{"source": "weibo"} | options))
     assert {name: getattr(protocol, name) for name in expected} == expected
 
@@ -28,7 +28,7 @@ def test_flags_beat_the_protocol_which_beats_the_source(options, expected):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"source": "twitter"}, "choose from weibo, dblp"),
+        ({"source": "myspace"}, "choose from weibo, dblp"),
         ({"window": "3600"}, "with a unit"),
         ({"window": "0h"}, "whole number"),
         ({"window": "24h"}, "shorten the window"),

@@ -1,7 +1,11 @@
 from collections import Counter
 
+import numpy as np
 import polars as pl
+import pytest
 
+from benchmarks.simulate import simulate
+from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.task.protocol import Protocol
 from cassubts.pipeline.task.split import split
 
@@ -25,3 +29,34 @@ def test_the_random_split_depends_on_the_seed_alone():
     assert chosen == splits(COHORT.reverse(), split="random")
     assert chosen != splits(COHORT, split="random", seed=1)
     assert {chosen[str(n)] for n in range(60)} == {"train", "val", "test"}
+
+
+def test_ctcps_split_is_its_shuffle_of_the_file_with_cuts_rounded_down(prep):
+    ids = np.array([str(number + 1) for number in range(90)])
+    np.random.default_rng(0).shuffle(ids)
+    cascades = prep(simulate(90), protocol="ctcp").cascades
+    for name, part in zip(("train", "val", "test"), np.split(ids, [62, 76]), strict=True):
+        assert set(cascades.filter(split=name)["cascade_id"]) == set(part)
+
+
+def test_shares_and_target_are_options(prep):
+    shards = prep(simulate(20), shares="50/25/25", target="floor")
+    assert list(shards.manifest["counts"]["splits"].values()) == [10, 5, 5]
+    assert shards.protocol.target == "log2(max(growth, 1))"
+    with pytest.raises(InputError, match="add up to 100"):
+        prep(simulate(20), shares="70/20/20")
+
+
+@pytest.mark.parametrize(
+    ("source", "protocol", "posts", "age", "counts"),
+    [
+        ("twitter", "casflow", [1334073599, 1334073600], 86_400, (1, 2)),
+        ("twitter", "ctcp", [1334073599, 1334073600], 86_400, (2, 1)),
+        ("aps", "casflow", ["1996-12-31", "1997-01-01"], 3000, (1, 1)),
+        ("aps", "ctcp", ["1997-12-31", "1998-01-01"], 3000, (1, 2)),
+    ],
+)
+def test_published_cohorts_beyond_weibo(prep, source, protocol, posts, age, counts):
+    lines = [f"{n}\ta\t{posted}\t3\ta:0 a/b:{age} a/c:{3 * age}\n" for n, posted in enumerate(posts)]
+    shards = prep(lines, source, protocol=protocol, until=None)
+    assert shards.cascades.select("cascade_id", "observed", "growth").rows() == [("0", *counts)]
