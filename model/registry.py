@@ -18,6 +18,7 @@ MODELS = {
     "cassubts-no-gru": "cassubts:NoGru",
     "cassubts-no-se": "cassubts:NoSe",
     "cassubts-no-node-attention": "cassubts:NoNodeAttention",
+    "cassubts-plus": "cassubts:Plus",
     "mean": "rivals.simple:Mean",
     "feature-linear": "rivals.simple:FeatureLinear",
     "feature-deep": "rivals.feature_deep:FeatureDeep",

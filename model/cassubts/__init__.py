@@ -1,6 +1,7 @@
-"""CasSubTS and its four ablations: its settings, its layers joined, and the models that the registry names."""
+"""CasSubTS, its four ablations and CasSubTS+: the settings, the layers joined, and the models of the registry."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from torch.nn.functional import elu
 from torch_geometric.utils import segment
 
 from cassubts.model.cassubts import layers
+from cassubts.model.cassubts.layers import Ridge
 from cassubts.model.cassubts.tables import merge, snapshot_counts, summary
 from cassubts.model.neural import Neural
 from cassubts.model.neural.batch import Batch, Encoded, OnDevice
@@ -34,6 +36,8 @@ class CasSubTSSettings(TrainerSettings):
     gru: bool = True
     se: bool = True
     node_attention: bool = True
+    summary: bool = False
+    """Not in the paper: the head also gets twelve counts, and corrects a ridge regression on them."""
 
     def __post_init__(self) -> None:
         if not (self.gat or self.gru):
@@ -45,10 +49,10 @@ class Network(nn.Module):
 
     An ablation leaves its part out: no structure branch, no time branch, no gate, or equal weights for all nodes.
 
-    Shapes: a batch of the tables of `merge`, with `snapshots` and `summary` -> [cascades, outputs].
+    Shapes: a batch of the tables of `merge`, with `snapshots` and any `summary` -> [cascades, outputs].
     """
 
-    def __init__(self, settings: CasSubTSSettings, cumulative: bool, ridge: dict[str, Array]) -> None:
+    def __init__(self, settings: CasSubTSSettings, cumulative: bool, outputs: int, ridge: Ridge | None) -> None:
         super().__init__()
         self.time_steps, self.cumulative = settings.time_steps, cumulative
         self.degree_maps = layers.DegreeMaps(settings.degree_size)
@@ -58,7 +62,7 @@ class Network(nn.Module):
         self.gru = layers.BiGRU(features + _SNAPSHOT_COUNTS, width) if settings.gru else None
         channels = width * (settings.gat + 2 * settings.gru)
         self.gate = layers.ChannelGate(channels) if settings.se else None
-        self.head = layers.Head(2 * channels, ridge, settings.dropout)
+        self.head = layers.Head(2 * channels, outputs, settings.dropout, ridge)
 
     def forward(self, batch: Batch) -> Tensor:
         kinds, offsets = batch["kinds"], batch["snapshots"].offsets
@@ -69,7 +73,7 @@ class Network(nn.Module):
         channels = torch.cat(branches, 1)
         mean, last = segment(channels, offsets, "mean"), channels.index_select(0, offsets[1:] - 1)
         gate = 1.0 if self.gate is None else self.gate(mean, segment(channels, offsets, "max"))
-        return self.head(torch.cat([gate * mean, gate * last], 1), batch.values["summary"])
+        return self.head(torch.cat([gate * mean, gate * last], 1), batch.values.get("summary"))
 
     def _structure(self, batch: Batch, x: Tensor, gat: layers.GraphAttention) -> Tensor:
         kinds, groups, links, members = (batch[name] for name in ("kinds", "groups", "links", "members"))
@@ -100,18 +104,28 @@ class CasSubTS(Neural):
     def encode(self, graphs: Graphs, cascades: pl.DataFrame) -> Encoded:
         time = graphs.nodes["time"].astype(np.int64) * self.settings.time_steps // self.protocol.window
         tables = merge(graphs, time, self._cumulative)
-        snapshots = snapshot_counts(graphs, tables["members"], self._cumulative)
-        return {**tables, "snapshots": snapshots, "summary": summary(graphs, cascades, self.protocol)}
+        tables["snapshots"] = snapshot_counts(graphs, tables["members"], self._cumulative)
+        return {**tables, "summary": summary(graphs, cascades, self.protocol)} if self.settings.summary else {**tables}
 
     def calibrate(self, data: OnDevice, train: Array, wanted: Array) -> None:
-        self.fitted["line"] = fit_ridge(data.values("summary", train), wanted)
+        if self.settings.summary:
+            self.fitted["line"] = fit_ridge(data.values("summary", train), wanted)
 
     def build(self, outputs: int) -> nn.Module:
-        return Network(self.settings, self._cumulative, self.fitted["line"])
+        return Network(self.settings, self._cumulative, outputs, self.fitted.get("line"))
+
+    def restore(self, fitted: dict[str, Any]) -> Self:
+        """Runs of release 0.1.0 have the summary under every name, and no setting for it."""
+        self.settings = replace(self.settings, summary="line" in fitted)
+        return super().restore(fitted)
 
     @property
     def _cumulative(self) -> bool:
         return self.protocol.sampling != "window"
+
+
+class Plus(CasSubTS):
+    defaults = CasSubTSSettings(summary=True)
 
 
 class NoGat(CasSubTS):

@@ -10,6 +10,9 @@ from cassubts.model.neural.batch import RaggedTensors
 from cassubts.model.neural.layers import Standardise
 from cassubts.pipeline.ragged import Array
 
+Ridge = dict[str, Array]
+"""What `fit_ridge` returns."""
+
 _LIMIT = 3.0
 
 
@@ -164,23 +167,26 @@ class ChannelGate(nn.Module):
 
 
 class Head(nn.Module):
-    """An MLP of 64, 32 and 1 (eq. 27), which corrects a ridge regression on the cascade's summary.
+    """An MLP of 64, 32 and 1 (eq. 27). In CasSubTS+ it corrects a ridge regression on the cascade's summary.
 
-        y = MLP([h ‖ c]) + c · slope,  where c is the standardised summary and `slope` its ridge fit
+        y = MLP(h),  or  y = MLP([h ‖ c]) + c · slope,  where c is the standardised summary and `slope` its ridge fit
 
     Shapes: fused [cascades, inputs], summary [cascades, counts] -> [cascades, outputs].
     """
 
     slope: Tensor
 
-    def __init__(self, inputs: int, ridge: dict[str, Array], dropout: float) -> None:
+    def __init__(self, inputs: int, outputs: int, dropout: float, ridge: Ridge | None = None) -> None:
         super().__init__()
-        self.standardise = Standardise(ridge)
-        self.register_buffer("slope", torch.tensor(ridge["slope"], dtype=torch.float32), persistent=False)
-        counts, outputs = self.slope.shape
-        first = nn.Linear(inputs + counts, 64), nn.ReLU(), nn.Dropout(dropout)
+        if ridge is not None:
+            self.standardise = Standardise(ridge)
+            self.register_buffer("slope", torch.tensor(ridge["slope"], dtype=torch.float32), persistent=False)
+            inputs += len(self.slope)
+        first = nn.Linear(inputs, 64), nn.ReLU(), nn.Dropout(dropout)
         self.mlp = nn.Sequential(*first, nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, outputs))
 
-    def forward(self, fused: Tensor, summary: Tensor) -> Tensor:
+    def forward(self, fused: Tensor, summary: Tensor | None = None) -> Tensor:
+        if summary is None:
+            return self.mlp(fused)
         standard = self.standardise(summary)
         return self.mlp(torch.cat([fused, standard], 1)) + standard @ self.slope

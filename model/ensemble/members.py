@@ -26,7 +26,7 @@ _MOST_PASSES = 300_000  # cascades times epochs
 
 
 def new_network(ensemble: Model) -> "Neural":
-    kind = model_class("cassubts")
+    kind = model_class("cassubts-plus")
     return cast("Neural", kind(kind.defaults.parse({"patience": _PATIENCE}), ensemble.protocol, ensemble.device))
 
 

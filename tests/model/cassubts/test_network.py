@@ -5,8 +5,8 @@ import torch
 from torch.nn.functional import elu, leaky_relu
 
 from benchmarks.simulate import FIRST_POST, simulate
-from cassubts.model.cassubts import CasSubTS
-from cassubts.model.registry import choose_settings, model_class
+from cassubts.model.cassubts import CasSubTS, Plus
+from cassubts.model.registry import MODELS, choose_settings, model_class
 from cassubts.pipeline.errors import InputError
 
 ODD = [
@@ -20,7 +20,7 @@ def line(name, entries):
     return f"{name}\ta\t{FIRST_POST}\t{len(entries.split())}\t{entries}\n"
 
 
-def untrained(shards, kind=CasSubTS):
+def untrained(shards, kind=Plus):
     torch.manual_seed(0)
     model, rows = kind(kind.defaults, shards.protocol, "cpu"), np.arange(len(shards))
     data = model.on_device(shards.view())
@@ -99,6 +99,13 @@ def test_an_ablation_leaves_out_its_part(prep, name, gone):
     shards = prep(simulate(3))
     whole, ablated = (untrained(shards, kind)[0] for kind in (CasSubTS, model_class(f"cassubts-no-{name}")))
     assert dict(whole.named_children()).keys() - dict(ablated.named_children()).keys() == gone
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name.startswith("cassubts") and name != "cassubts-plus"])
+def test_the_papers_model_gets_no_summary(prep, name):
+    network, batch = untrained(prep(simulate(3)), model_class(name))
+    assert not batch.values
+    assert not list(network.buffers())
 
 
 def test_one_branch_must_stay():

@@ -78,4 +78,4 @@ def test_the_gate_sends_both_poolings_through_one_mlp():
 
 def test_a_silent_head_gives_the_straight_line():
     line = {"shift": np.array([1.0]), "scale": np.array([0.5]), "slope": np.array([[3.0]])}
-    close(filled(Head(2, line, 0), 0)(torch.ones(1, 2), torch.tensor([[5.0]])), [[6]])
+    close(filled(Head(2, 1, 0, line), 0)(torch.ones(1, 2), torch.tensor([[5.0]])), [[6]])
