@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.citations import rewritten, text, v13
+from benchmarks.citations import openalex_snapshot, rewritten, text, v13
 from benchmarks.harness import Cost, Row, against, generated, measure, prepare_afresh
 
 UNTIL = ("--until", 2017)
@@ -31,6 +31,6 @@ def run(papers: int = 600_000) -> Iterator[Row]:
     lines = dump(papers)
     ours = prepare(lines, repeat=2)
     yield against(f"dblp, {papers:,} papers as JSON lines", ours, yardstick(lines), "0.15")
-    for name, layout in {"V13": v13, "tagged text": text}.items():
+    for name, layout, target in (("V13", v13, "3"), ("tagged text", text, "3"), ("OpenAlex", openalex_snapshot, "2")):
         raw = rewritten(lines, layout)
-        yield per_byte(f"dblp, {name} against as many bytes of JSON lines", raw, prepare(raw, 2), lines, ours, "3")
+        yield per_byte(f"dblp, {name} against as many bytes of JSON lines", raw, prepare(raw, 2), lines, ours, target)

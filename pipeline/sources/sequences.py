@@ -68,7 +68,8 @@ def _ticks_a_unit(name: str, time: str, protocol: Protocol) -> float:
             f"{name}: times such as {time[:20]} are too small for epoch seconds, so their unit is unknown. "
             "Give it to cascade-prep paths with --time-unit, such as s or h."
         )
-    return 1 / 1000 if float(time) >= _LATEST else UNITS["seconds"].get(unit or "s", 1)
+    unit = "ms" if unit in (None, "s") and float(time) >= _LATEST else unit or "s"
+    return {"ms": 1e-3, "us": 1e-6, "ns": 1e-9, **UNITS["seconds"]}.get(unit, 1)
 
 
 def _read_sequences(prefix: str, unit: float, span: Span) -> Events:

@@ -1,4 +1,4 @@
-"""Citation dumps from AMiner or SNAP. A paper is a post, those that cite it are its events, and a tick is a year.
+"""Citation dumps of many kinds. A paper is a post, those that cite it are its events, and a tick is a year.
 
 parsing (a file at a time, cached) -> network (the whole dump, in integers) -> cascades (a group of papers at a time)
 """
@@ -6,19 +6,19 @@ parsing (a file at a time, cached) -> network (the whole dump, in integers) -> c
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import partial
+from itertools import pairwise
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 import polars as pl
 
-from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.events import Capture
 from cassubts.pipeline.ragged import Array, cuts
 from cassubts.pipeline.sources.dblp.cascades import Group, read
 from cassubts.pipeline.sources.dblp.context import context
 from cassubts.pipeline.sources.dblp.network import Network, choose_papers, connect, totals
-from cassubts.pipeline.sources.dblp.parsing import parse_files
+from cassubts.pipeline.sources.dblp.parsing import lacking, parse_files
 from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.storage.encoding import to_parquet
 from cassubts.pipeline.storage.store import digest
@@ -35,9 +35,11 @@ def captures(job: Job) -> list[Capture]:
         paths: list[Any] = [job.store.source(block[table]) for block in blocks]
         return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
 
-    records = scan("records").collect() if blocks else pl.DataFrame()
+    records = scan("records").drop("title").collect() if blocks else pl.DataFrame()
     if records.is_empty() or records["year"].is_null().all():
-        raise InputError(f"{name} has no paper with both an id and a year: check that --raw names the right files.")
+        raise lacking(job, "both an id and a year")
+    if not records["count"].sum():
+        raise lacking(job, "references")
     papers, dropped = choose_papers(records)
     network, skipped = connect(papers, records, scan("references"))
     last = _last_complete_year(network)
@@ -53,7 +55,7 @@ def captures(job: Job) -> list[Capture]:
         Capture(
             name=name,
             key=digest([end, [block[table] for block in blocks for table in ("records", "references")]]),
-            blocks=partial(_groups, job, network, roots, papers["row"].to_numpy()),
+            blocks=partial(_groups, job, network, roots, papers["row"].to_numpy(), scan("records")),
             read=partial(read, protocol, cutoff),
             end=end,
             dropped={reason: count for reason, count in dropped.items() if count},
@@ -88,8 +90,8 @@ def _weights(network: Network) -> Array:
     return 1 + np.maximum(citers.sizes, np.minimum(references, citers.sizes**2) // _EDGES_AN_EVENT)
 
 
-def _groups(job: Job, network: Network, roots: Array, row: Array) -> Iterator[Group]:
-    """Yield the roots in the order of the input, a bounded group at a time."""
+def _groups(job: Job, network: Network, roots: Array, row: Array, records: pl.LazyFrame) -> Iterator[Group]:
+    """Yield the roots in the order of the input, a bounded group at a time. `row` is each paper's among `records`."""
     if not len(roots):
         return
     network.save(saved := job.scratch / uuid4().hex)
@@ -97,7 +99,10 @@ def _groups(job: Job, network: Network, roots: Array, row: Array) -> Iterator[Gr
     table = pl.DataFrame({"paper": roots})
     if not job.protocol.any_age:
         table = table.hstack(context(network, roots, job.protocol.window))
-    for part in np.split(order, cuts(_weights(network)[roots[order]], EVENTS_A_BLOCK)):
+    wanted = pl.col("index").is_in(pl.Series(row[roots]).implode())
+    titles = records.select("title").with_row_index().filter(wanted).collect(engine="streaming").drop("index")
+    table = table[order].hstack(titles if titles["title"].count() else [])
+    for start, stop in pairwise([0, *cuts(_weights(network)[roots[order]], EVENTS_A_BLOCK), len(roots)]):
         group = Group(saved, job.scratch / uuid4().hex)
-        group.roots.write_bytes(to_parquet(table[part]))
+        group.roots.write_bytes(to_parquet(table[start:stop]))
         yield group

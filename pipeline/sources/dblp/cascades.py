@@ -18,7 +18,7 @@ _TRIES = 1 << 18  # pairs of papers tried at a time, few enough to stay in the p
 
 
 class Group(NamedTuple):
-    """A block: the saved network, and a table of roots with `paper` and the context columns."""
+    """A block: the saved network, and a table of roots with `paper` and the columns that their cascades get."""
 
     network: Path
     roots: Path

@@ -54,7 +54,10 @@ def choose_papers(records: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
     repeated = dated["key"].is_duplicated()
     copies = dated.filter(repeated).sort("year", "count", "digest", "id", descending=[False, True, False, False])
     papers = pl.concat([dated.filter(~repeated), copies.unique("key", keep="first")]).sort("year", "key")
-    return papers, {"no_year": len(records) - len(dated), "repeated_id": len(dated) - len(papers)}
+    undated = records.filter(pl.col("year").is_null())
+    unknown = undated.filter("mention").select("key").unique().join(papers, on="key", how="anti")
+    lesser = copies.filter(~pl.col("key").is_first_distinct(), ~pl.col("mention"))
+    return papers, {"no_year": len(undated.remove("mention")) + len(unknown), "repeated_id": len(lesser)}
 
 
 def connect(papers: pl.DataFrame, records: pl.DataFrame, references: pl.LazyFrame) -> tuple[Network, dict[str, int]]:

@@ -37,9 +37,10 @@ class TaggedLayout:
             .with_columns(record=((_TEXT == "") | tag(self.opener)).cum_sum())
             .filter(tag("#*") | tag("#%") | tag("#index") | _TEXT.str.contains(_YEAR))
             .with_columns(id=_value("#index"), year=pl.coalesce(_value("#year"), _value("#t")), cited=_value("#%"))
+            .with_columns(title=_value("#*"))
             .group_by("record", maintain_order=True)
             .agg(
-                pl.col("line", "id", "year").first(ignore_nulls=True),
+                pl.col("line", "id", "year", "title").first(ignore_nulls=True),
                 twice=(name.count() > 1) | (pl.col("year").count() > 1),
                 references=pl.col("cited").drop_nulls(),
             )

@@ -17,10 +17,11 @@ import numpy as np
 import polars as pl
 import pytest
 
+from benchmarks import citations
 from benchmarks.citations import text, v10, v12, v13, v14
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.prepare import observe, prepare, run
-from cassubts.pipeline.raw import files
+from cassubts.pipeline.raw import delimited, files
 from cassubts.pipeline.shards import Shards
 from cassubts.pipeline.sources import dblp
 from cassubts.pipeline.sources.dblp import cascades, parsing
@@ -79,7 +80,12 @@ def labels(shards):
 
 
 def content(shards):
-    return shards.cascades.rows(), shards.nodes().rows(), shards.events().rows(), shards.manifest["counts"]
+    return (
+        shards.cascades.drop("title", strict=False).rows(),
+        shards.nodes().rows(),
+        shards.events().rows(),
+        shards.manifest["counts"],
+    )
 
 
 def edges(shards):
@@ -162,6 +168,13 @@ LAYOUTS = {
     "indented": pretty(2),
     "not indented": pretty(0),
     "objects in a row": lambda papers: (json.dumps(paper, indent="\t") + "\n" for paper in papers),
+    "OpenAlex": citations.openalex,
+    "OpenAlex pages": citations.openalex_pages,
+    "OpenAlex pages, indented": partial(citations.openalex_pages, indent=2),
+    "S2ORC": citations.s2orc,
+    "Open Research Corpus": partial(citations.renamed, references="outCitations"),
+    "Semantic Scholar API": citations.s2_api,
+    "Semantic Scholar data sets": citations.s2_datasets,
     "text": text,
     "text with a count": lambda papers: ["200\n", *text(papers, "#*{title}\n#year{year}\n#citation3\n#index{id}\n")],
     "text with the id first": partial(text, tags="#index {id}\n#* {title}\n#t {year}\n#tag in a title\n"),
@@ -178,7 +191,39 @@ def test_every_layout_gives_the_same_shards(prep, small_blocks, expected, layout
     assert content(prep(saved_on_windows.replace("é".encode(), b"\xe9"))) == expected
 
 
-def test_parts_may_be_zipped_packed_and_in_different_layouts(prep, small_blocks, expected, tmp_path):
+@pytest.mark.parametrize("layout", [v12, text, citations.openalex_pages, citations.s2_datasets])
+def test_titles_stay_with_their_papers(prep, small_blocks, layout):
+    papers = [paper | {"title": f"On “{paper['id']}”"} for paper in random.Random(0).sample(PAPERS, 200)]
+    found = prep(layout(papers)).cascades
+    assert found["title"].to_list() == [f"On “{name}”" for name in found["cascade_id"]]
+
+
+def test_an_openalex_snapshot_is_read_as_downloaded(prep, expected, tmp_path):
+    write(tmp_path / "works/manifest", '{\n  "entries": []\n}')
+    for day, papers in (("2024-01-01", PAPERS[:80]), ("2024-02-01", PAPERS[80:])):
+        part = gzip.compress("".join(citations.openalex(papers)).encode())
+        write(tmp_path / f"works/updated_date={day}/part_000.gz", part)
+    assert content(prep(tmp_path / "works")) == expected
+
+
+def test_open_citations_gives_the_same_labels_and_edges(prep, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 3000)
+    shards = prep(citations.open_citations(PAPERS))
+    assert (labels(shards), edges(shards)) == by_hand(PAPERS)
+    assert "repeated_id" not in shards.manifest["counts"]["dropped"]
+
+
+def test_open_citations_spans_lead_back_to_the_cited_year(prep):
+    rows = {"a": "2010,P3Y", "b": "2010-02,P0Y2M", "c": "2010-03-01,P0Y1M29D", "d": "2010-03-01,P1Y2M0D"}
+    rows |= {"e": "2010-12-31,-P0Y0M1D", "f": "2010-05,", "g": ","}
+    table = ["id,citing,cited,creation,timespan\n", *(f"1,to {name},{name},{rows[name]}\n" for name in rows)]
+    shards = prep(table, ALL)
+    years = dict(shards.cascades.filter(pl.col("cascade_id").is_in(list(rows))).select("cascade_id", "posted").rows())
+    assert years == {"a": 2007, "b": 2009, "c": 2009, "d": 2009, "e": 2011}
+    assert shards.manifest["counts"]["dropped"] == {"no_year": 3}
+
+
+def test_parts_may_be_zipped_compressed_and_in_different_layouts(prep, small_blocks, expected, tmp_path):
     write(tmp_path / "raw/a.txt.gz", gzip.compress("".join(text(PAPERS[::3])).encode()))
     write(tmp_path / "raw/empty.json", "\n")
     with zipfile.ZipFile(tmp_path / "raw/b.zip", "w") as archive:
@@ -306,8 +351,8 @@ def test_any_age_keeps_every_paper_with_all_its_citations(prep):
 def test_a_new_file_is_the_only_one_parsed(prep, expected, tmp_path, monkeypatch):
     write(tmp_path / "raw/old.json", v10(PAPERS[:150]))
     prep(tmp_path / "raw")
-    new, parsed, parse = write(tmp_path / "raw/new.json", v10(PAPERS[150:])), [], parsing._parse_file
-    monkeypatch.setattr(parsing, "_parse_file", lambda *args: parsed.append(args[1].path) or parse(*args))
+    new, parsed, parse = write(tmp_path / "raw/new.json", v10(PAPERS[150:])), [], parsing._parse
+    monkeypatch.setattr(parsing, "_parse", lambda job, new: parsed.extend(f.path for f in new) or parse(job, new))
     assert content(prep(tmp_path / "raw")) == expected
     assert parsed == [new]
 
@@ -377,16 +422,23 @@ def test_a_bad_record_is_named_by_line_or_skipped(prep, small_blocks, layout, so
     [
         (['[\n{"id": 1, "year": 2000}\n'], "line 3: the array has no closing"),
         (['[\n{"id": 1, "year": 2000},\n{"id": 2, "references": [1]'], "line 3: the record is not whole"),
-        (['{"id": 1}'], "no paper with both an id and a year"),
-        (["[]"], "no paper"),
-        ([""], "no paper"),
+        (['{"id": 1}'], "no record has both an id and a year"),
+        (["[]"], "no record has"),
+        ([""], "no record has"),
         (["id,title,year\n1,A,2000\n"], "not a citation dump"),
         (['{"id": 1}'.encode("utf-16")], "not UTF-8"),
         (["1 2\n"], "edge list with no dates"),
         (["1 2000-01-01\n"], "give the edge list too"),
         (["1 2\n", '{"id": 1}'], "only one kind"),
         (["1 2\n3\n", "1 2000-01-01\n"], "0, line 2: it does not have two short fields"),
-        (['{"id": 1, "year": 2020}'], "too young.*runs until the end of 2020"),
+        (
+            ['{"id": 1, "year": 2000, "by": {"x": 1}, "cites": [2]}'],
+            "no record has references.*'year', 'by', 'cites'\\.",
+        ),
+        (['{"meta": {}, "results": [{"id": "W1", "publication_year": 2000}]}'], "keys 'id', 'publication_year'\\."),
+        (['{"corpusid": 1, "year": 2000}'], "no record has references.*papers and citations together"),
+        (["citing,cited,creation,timespan\na,b,2010,3 years\n"], "line 2: its timespan '3 years'"),
+        (['{"id": 1, "year": 2020, "references": [2]}'], "cohort is empty.*runs until the end of 2020"),
     ],
 )
 def test_unusable_input_gets_its_cause(prep, tmp_path, parts, message):
@@ -442,14 +494,27 @@ def test_damaged_input_is_read_rightly_or_refused_in_one_line(prep, tmp_path, mo
     assert outcomes == {"read", "refused"}
 
 
-def test_hepph_has_the_labels_of_the_yardstick_in_every_layout(prep, shared, tmp_path):
+def test_hepph_has_the_labels_of_the_yardstick(prep, shared):
     dump = shared / "data/hepph/dblp-ref-0.json"
     command = [sys.executable, shared / "bench/yardstick.py", "labels", "dblp", dump]
     output = subprocess.check_output([*command, "--window", "3", "--horizon", "5", "--until", "1999"])
     yardstick = sorted(pl.read_csv(BytesIO(output), schema_overrides={"cascade_id": pl.String}).rows())
-    papers = [json.loads(line) for line in dump.read_text().splitlines()]
-    for raw in (dump, *(layout(papers) for layout in (v12, v13, v14, text)), snap(tmp_path / "snap", papers)):
-        assert labels(prep(raw, {"window": "3y", "horizon": "5y", "until": "1999"})) == yardstick
+    assert labels(prep(dump, {"window": "3y", "horizon": "5y", "until": "1999"})) == yardstick
+
+
+def test_hep_ph_has_the_same_labels_and_graphs_in_every_layout(prep, shared, tmp_path):
+    dump, task = shared / "data/hep-ph-whole/papers.json.gz", {"window": "3y", "horizon": "5y"}
+    papers = [json.loads(line) for line in gzip.decompress(dump.read_bytes()).splitlines()]
+    layouts = [v12, v13, v14, text, citations.openalex, citations.openalex_pages, citations.open_citations]
+    layouts += [citations.s2orc, citations.s2_api, citations.s2_datasets]
+
+    def graphs(raw):
+        shards = prep(raw, task)
+        return [shards.cascades.drop("title", strict=False), shards.nodes(), shards.events()]
+
+    expected = graphs(dump)
+    for raw in (*(layout(papers) for layout in layouts), snap(tmp_path / "snap", papers)):
+        assert all(map(pl.DataFrame.equals, graphs(raw), expected))
 
 
 def test_every_sample_has_as_many_papers_as_a_plain_count_finds(prep, shared):
