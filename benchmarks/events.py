@@ -1,4 +1,4 @@
-"""A table of 24 M events, in time order, against the same cascades as path lines."""
+"""A table of 24 M events, in time order, against the same cascades as path lines; and as messages with text ids."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +8,7 @@ import polars as pl
 from benchmarks.harness import COMPLETE, WORK, Row, against, prepare_afresh, weibo_dump
 
 TASK = ("--window", "2h", "--horizon", "24h", "--hours", "8-18", "--timezone", "Asia/Shanghai", *COMPLETE)
+WAYS = {"with a cascade column": ("--cascade-column", "link_id"), "with parents only": ()}
 
 
 def as_events(lines: Path) -> pl.LazyFrame:
@@ -32,7 +33,34 @@ def event_table() -> Path:
     return path
 
 
+def message_table() -> Path:
+    """Return the same events as Reddit gives them: text ids, and a parent that is the first message of that user."""
+    path = WORK / "messages.csv"
+    if not path.exists():
+        rows = pl.read_csv(event_table()).with_row_index("id")
+        firsts = rows.group_by("cascade", parent="user").agg(above=pl.min("id"))
+        posts = rows.filter(pl.col("parent").is_null()).group_by("cascade").agg(post=pl.min("id"))
+        rows = rows.lazy().join(firsts.lazy(), ["cascade", "parent"], "left", maintain_order="left")
+        rows = rows.join(posts.lazy(), "cascade", maintain_order="left")
+        above = pl.when(pl.col("above") < pl.col("id")).then("above").otherwise("post")
+        kind = pl.when(above == pl.col("post")).then(pl.lit("t3_")).otherwise(pl.lit("t1_"))
+        rows.select(
+            link_id=pl.format("t3_m{}", "post"),
+            id=pl.format("m{}", "id"),
+            user=pl.format("user_{}", "user"),
+            parent=pl.when(pl.col("id") != pl.col("post")).then(pl.format("{}m{}", kind, above)),
+            time="time",
+        ).sink_csv(draft := path.with_suffix(".tmp"))
+        draft.rename(path)
+    return path
+
+
 def run() -> Iterator[Row]:
     table = prepare_afresh("events", event_table(), *TASK, repeat=3)
     lines = prepare_afresh("paths", weibo_dump(), *TASK, repeat=3)
     yield against("cascade-prep events, 24 M rows of CSV, against the same path lines", table, lines, "at most 2")
+    for what, options in WAYS.items():
+        messages = prepare_afresh("events", message_table(), *TASK, *options, repeat=2)
+        yield against(
+            f"cascade-prep events, 24 M messages {what}, against the plain table", messages, table, "at most 3"
+        )

@@ -1,5 +1,6 @@
 """What every reader yields, and all that the later steps know of a source."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +23,7 @@ class Events:
     links:    edges that are not counted, with `cascade`, `time`, `parent` and `user`.
     lines:    how many lines of the file the block covers; 0 if `line` already counts from the start of the input.
     skipped:  the rows that the reader left out of this block, by reason.
+    counts:   whatever else its capture's `judge` needs to know of the block.
     """
 
     cascades: pl.DataFrame
@@ -31,6 +33,7 @@ class Events:
     links: pl.DataFrame | None = None
     lines: int = 0
     skipped: dict[str, int] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -52,3 +55,5 @@ class Capture:
     """Whatever else it left out, such as rows or references, by reason."""
     notes: tuple[str, ...] = ()
     """Sentences for the summary."""
+    judge: Callable[[Counter[str]], list[str]] = lambda counts: []
+    """Given the sums of the blocks' `counts`, returns further notes or refuses the input."""

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 T = TypeVar("T", "Ragged", "Graphs")
 MADE_UP_ROOT = "-1"  # in CasFlow's Twitter file, the root of every cascade; shards give it no user
+NOBODY = "\0"  # begins the name of a node that has no user
 
 
 def offsets_of(sizes: Array) -> Array:

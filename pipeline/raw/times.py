@@ -3,15 +3,21 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from cassubts.pipeline.raw.days import Order, parse_day
 from cassubts.pipeline.raw.rows import Rows
-from cassubts.pipeline.task.durations import DAY
+from cassubts.pipeline.task.durations import DAY, UNITS
 
+MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1, "steps": 1000} | {
+    name: 1000 * n for name, n in UNITS["seconds"].items()
+}
 EARLIEST, LATEST = -11_676_096_000_000, 10**13  # the years 1600 and 2286
 
+_EXPONENT = r"^[0-9](?:[.,][0-9]+)?[eE]\+?[0-9]+$"
+_SPREADSHEET = r"^[0-9](?:[.,][0-9]{1,5})?E\+[0-9]+$"
 _CLOCK = (
     r"(?i)(?:T|\s*\bat\s+|[\s_]+|日)(?<half>[上下]午)?\s*(?<hour>[0-9]{1,2}):(?<minute>[0-9]{2})"
     r"(?::(?<second>[0-9]{2})(?<fraction>[.,][0-9]+)?)?\s*(?:(?<noon>[ap])\.?m\b\.?)?\s*"
@@ -26,6 +32,8 @@ class Findings:
     examples: dict[str, tuple[int, str]] = field(default_factory=dict)
     """The first date that proves `dmy`, proves `mdy`, or is `doubtful`."""
     zoneless: int = 0
+    small: int = 0
+    """Numbers that would be epoch times within three years of 1970, and so may be anything."""
     twice: int = 0
     """Local times that occur twice as the clocks go back. They are read as the first."""
 
@@ -39,12 +47,14 @@ def parse_times(rows: Rows, timezone: str, order: Order | None) -> Findings:
     moment, local = pl.col("moment"), pl.col("local")
     if rows.frame["time"].dtype.is_temporal():  # a date that is far out of range cannot be shown as one
         rows.frame = rows.frame.with_columns(time=moment)
-    rounded = pl.col("time").cast(pl.String).str.contains(r"^[0-9.,]+[eE]\+?[0-9]+$")
+    rounded = pl.col("time").cast(pl.String).str.contains(_EXPONENT)
     if rows.frame["moment"].has_nulls():
         rows.refuse(moment.is_null() & rounded, "time", "its time {} was rounded, so export that column again in full")
     unread = "its time {} is neither epoch time nor a date such as 2024-01-31 14:30:00+08:00"
     rows.refuse(moment.is_null() | ~moment.is_between(EARLIEST, LATEST), "time", unread)
 
+    near_1970 = rows.frame.filter(moment.abs() < 10**11)["time"]
+    findings.small = int(near_1970.str.contains(r"^[^-/:]*$|^-[0-9.,]+$").sum()) if near_1970.dtype == pl.String else 0
     findings.zoneless = int(rows.frame["local"].sum())
     if findings.zoneless and timezone != "UTC":
         place = moment.cast(pl.Datetime("ms")).dt.replace_time_zone
@@ -119,10 +129,18 @@ def _decimal(cells: pl.Series) -> pl.Series:
     """Read epoch numbers with a fraction, thousands separators, or an exponent that lost no digit."""
     grouped = cells.str.contains(r"^[0-9]{1,3}(?:[,.'\s][0-9]{3}){2,}$")
     text = cells.str.replace_all(r"[,.'\s]", "").zip_with(grouped, cells.str.replace(",", ".", literal=True))
-    exact = text.str.contains(r"^-?[0-9]+(?:\.[0-9]+)?$|^[0-9]\.[0-9]{9,}[eE]\+?[0-9]+$")
-    value = pl.when(exact).then(text.cast(pl.Float64, strict=False))
+    exponent, plain = text.str.contains(_EXPONENT), text.str.contains(r"^-?[0-9]+(?:\.[0-9]+)?$")
+    value = pl.when(plain | exponent & ~text.str.contains(_SPREADSHEET)).then(text.cast(pl.Float64, strict=False))
     whole, thousandths = pl.select(whole=value.floor(), thousandths=(value % 1 * 1000 + 1e-3).floor())
-    return _epoch(whole.cast(pl.Int64, strict=False), thousandths.cast(pl.Int64, strict=False))
+    moments = _epoch(whole.cast(pl.Int64, strict=False), thousandths.cast(pl.Int64, strict=False))
+    return moments.set(exponent, None) if exponent.any() and _rounded(moments.drop_nulls()) else moments
+
+
+def _rounded(moments: pl.Series) -> bool:
+    """Tell whether these distinct times all end in more zeros than chance, or a clock with no seconds, explains."""
+    step = int(np.gcd.reduce(moments.to_numpy())) / 1000
+    zeros = sum(step % 10**digits == 0 for digits in range(1, 7))
+    return zeros * len(moments) >= 4 and (zeros > 2 or step % 60 > 0) and bool((moments > 10**11).any())
 
 
 def _time_of_day() -> pl.Expr:

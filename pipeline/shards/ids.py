@@ -6,13 +6,13 @@ Among ten million users, two share a number in 3 data sets in a million.
 import numpy as np
 import polars as pl
 
-from cassubts.pipeline.ragged import MADE_UP_ROOT, Array, offsets_of
+from cassubts.pipeline.ragged import MADE_UP_ROOT, NOBODY, Array, offsets_of
 
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 
 
 def hash_ids(ids: pl.Series) -> Array:
-    """Return a number for each id, from its text eight bytes at a time. Null and the made-up root give 0."""
+    """Return a number for each id, from its text eight bytes at a time. Null, nobody and a made-up root give 0."""
     ids = ids.cast(pl.String)
     sizes = ids.str.len_bytes().fill_null(0).to_numpy().astype(np.int64)
     text = ids.str.join("").cast(pl.Binary).item() + bytes(8)
@@ -24,7 +24,7 @@ def hash_ids(ids: pl.Series) -> Array:
         left = sizes[rows] - done
         hashes[rows] = _mix(hashes[rows] ^ (words[starts[rows] + done] & _MASKS[np.minimum(left, 8)]))
         rows, done = rows[left > 8], done + 8
-    hashes[ids.eq_missing(MADE_UP_ROOT).arg_true().to_numpy()] = 0
+    hashes[((ids == MADE_UP_ROOT) | ids.str.starts_with(NOBODY)).arg_true().to_numpy()] = 0
     return hashes
 
 

@@ -25,8 +25,10 @@ class FileOptions(Options):
 
 
 @dataclass(frozen=True)
-class PathOptions(FileOptions):
-    time_unit: Literal["s", "m", "h", "d", "y", "steps"] | None = option(None, "Unit of the times. Default: s.")
+class TimeOptions(FileOptions):
+    time_unit: Literal["ns", "us", "ms", "s", "m", "h", "d", "y", "steps"] | None = option(
+        None, "Unit of times that are numbers. Default: s in lines; in a table, epoch times told by their size."
+    )
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,14 @@ class CitationOptions(FileOptions):
 
 
 @dataclass(frozen=True)
-class EventOptions(FileOptions):
-    cascade_column: str = option("cascade", "The column that names the cascade.")
+class EventOptions(TimeOptions):
+    cascade_column: str = option("cascade", "The column that names the cascade. With a,b a file uses the first it has.")
     user_column: str = option("user", "The column that names the user.")
     time_column: str = option("time", "The column that holds the time.")
-    parent_column: str = option("parent", "The column that names the user who was reposted.")
+    parent_column: str = option("parent", "The column that names the message, or the user, that was reposted.")
+    id_column: str = option("id", "The column that holds each row's own message id.")
+    columns: str | None = option(None, "The names of the columns, as a,b,c, for a file with no header.")
+    offsets: bool = option(False, "Times that are numbers count from the post, in --time-unit.")
     date_order: Literal["dmy", "mdy"] | None = option(None, "How to read dates such as 01/02/2024.")
 
 
@@ -95,6 +100,6 @@ SOURCES = {
         "paths", "CasFlow's Twitter hashtags.", _PATHS, FileOptions, "1d", "15d", "seconds", "Asia/Shanghai"
     ),
     "aps": Source("paths", "CasFlow's APS citations.", _PATHS, FileOptions, "1095d", "7305d", fixed={"time_unit": "d"}),
-    "paths": Source("paths", "Other path or sequence lines, such as CasFlow's and MS-HGAT's.", _PATHS, PathOptions),
+    "paths": Source("paths", "Other path or sequence lines, such as CasFlow's and MS-HGAT's.", _PATHS, TimeOptions),
     "events": Source("events", "Your own table of events.", _EVENTS, EventOptions),
 }

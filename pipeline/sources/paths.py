@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.events import Capture, Events
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.raw.files import NOT_UTF8, RawFile, Span
@@ -44,6 +45,8 @@ def _capture(job: Job, file: RawFile) -> Capture:
 
 
 def read(protocol: Protocol, span: Span) -> Events:
+    if protocol.reader.get("time_unit") in ("ns", "us", "ms"):
+        raise InputError("--time-unit: the times in path lines count seconds or more. Give s, m, h, d, y or steps.")
     rows = Rows.of_lines(span.read())
     _split_fields(rows, protocol)
     try:

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from cassubts.pipeline.ragged import MADE_UP_ROOT, Array, Ragged, run_starts
+from cassubts.pipeline.ragged import MADE_UP_ROOT, NOBODY, Array, Ragged, run_starts
 
-_NOBODY = "\0"
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -55,11 +54,9 @@ def _name_nobodies(roots: pl.Series, rows: pl.DataFrame) -> tuple[pl.Series, pl.
     """Give each event by nobody a name of its own, whatever the order of the rows. A post's is its root's."""
     nobody = rows["user"].is_null().arg_true()
     copy = pl.int_range(pl.len()).over("cascade", "time", "parent")
-    names = rows[nobody].select(
-        pl.concat_str(pl.lit(_NOBODY), "time", copy, "parent", separator=" ", ignore_nulls=True)
-    )
+    names = rows[nobody].select(pl.concat_str(pl.lit(NOBODY), "time", copy, "parent", separator=" ", ignore_nulls=True))
     users = rows["user"].cast(pl.String).scatter(nobody, names.to_series())
-    return roots.cast(pl.String).fill_null(f"{_NOBODY} 0 0"), rows.with_columns(user=users)
+    return roots.cast(pl.String).fill_null(f"{NOBODY} 0 0"), rows.with_columns(user=users)
 
 
 def order_by(key: Array, tie_break: Array | pl.Series) -> Array:
@@ -119,7 +116,7 @@ def _number_nodes(
     source[named] = node[len(roots) + len(rows) :]
     nodes = Ragged.group(owner[mention], len(roots), time=np.maximum(earliest[order] - 1, 0))
     users = names.gather(mention).rename("user")
-    if (made_up := users.str.starts_with(_NOBODY) | (users == MADE_UP_ROOT)).any():
+    if (made_up := users.str.starts_with(NOBODY) | (users == MADE_UP_ROOT)).any():
         users = users.set(made_up, None)
     return nodes, users, source, node[len(roots) : len(roots) + len(rows)]
 

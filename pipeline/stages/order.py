@@ -50,6 +50,8 @@ def _choose(job: Job, reads: list[Read]) -> tuple[pl.DataFrame, Manifest]:
     dropped = _total(capture.dropped for capture in captures)
     skipped = _total(capture.skipped for capture in captures)
     skipped += _total(block["skipped"] for read in reads for block in read.blocks)
+    notes = [note for capture in captures for note in capture.notes]
+    notes += [note for read in reads for note in read.capture.judge(_total(block["counts"] for block in read.blocks))]
     moment = protocol.end or max((capture.end or 0 for capture in captures), default=0)
     doubts = [f"The data runs until {format_moment(moment, protocol.clock, protocol.timezone)}."]
     if len(cascades):
@@ -73,8 +75,7 @@ def _choose(job: Job, reads: list[Read]) -> tuple[pl.DataFrame, Manifest]:
         "skipped": dict(sorted(skipped.items())),
         "splits": {},
     }
-    notes = [note for capture in captures for note in capture.notes] + doubts
-    return cascades, {"counts": counts, "moment": moment, "notes": notes}
+    return cascades, {"counts": counts, "moment": moment, "notes": notes + doubts}
 
 
 def _total(counts: Iterable[dict[str, int]]) -> Counter[str]:

@@ -51,6 +51,7 @@ def build_shard(
         "size": len(placed),
         "lines": events.lines,
         "skipped": events.skipped,
+        "counts": events.counts,
         "bad": len(bad),
         "problem": (cascades["line"][bad[0]], cascades["problem"][bad[0]]) if len(bad) else None,
     }

@@ -73,11 +73,12 @@ def _infer(
         if followed := _followed(age[rows], protocol):
             cause = f"Posts seem to be followed for only {protocol.duration(followed)}"
             limits.setdefault(cause, np.full(len(posted), NEVER))[rows] = posted[rows] + followed
-    if exports:
+            moment = moment if posted.any() else max(moment, followed)  # with no dates, ages are all there is
+    if exports and posted.any():
         limits["Some files seem to follow their own posts only, until they end"] = ends = np.empty_like(posted)
         for rows in exports:
             ends[rows] = _largest(posted[rows] + age[rows], protocol)[0] + 1
-    if protocol.clock == "seconds":
+    if protocol.clock == "seconds" and posted.any():
         moment, holes = _holes(surveys, posted, protocol)
         for what, (starts, stops) in {"have a hole": holes, "start anew": _restarts(posted, posted + age)}.items():
             if len(starts):

@@ -1,4 +1,4 @@
-"""A user's own table of events: `cascade`, `user`, `time` and perhaps `parent`, in any order and any number of files.
+"""A user's own table of events or messages, in any order and any number of files.
 
 Each file is parsed once into cached pieces, whose rows are put in buckets by a hash of the cascade's id. A block is a
 few buckets, read from every piece, so it holds whole cascades and the table is never in memory at once.
@@ -12,8 +12,11 @@ import numpy as np
 
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.events import Capture
+from cassubts.pipeline.raw.rows import quoted
+from cassubts.pipeline.sources import EventOptions
 from cassubts.pipeline.sources.events.assemble import assemble
-from cassubts.pipeline.sources.events.parse import parse
+from cassubts.pipeline.sources.events.chains import link
+from cassubts.pipeline.sources.events.files import File, parse_files
 from cassubts.pipeline.sources.events.pieces import BUCKETS, Piece
 from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.storage.store import digest
@@ -22,37 +25,90 @@ BLOCK_ROWS = 600_000
 
 
 def captures(job: Job) -> list[Capture]:
-    protocol = job.protocol
-    settings = [job.release, protocol.reader, protocol.timezone, protocol.skip_bad_lines]
-    files = [job.cache.get(["events", settings, file.digest], partial(parse, job, file)) for file in job.files]
+    if job.protocol.reader["offsets"] and not job.protocol.reader["time_unit"]:
+        raise InputError("--offsets needs the unit of the times: give --time-unit too, such as s, ms or m.")
+    parsed, old = parse_files(job)
+    skipped = dict(sum((Counter(file["skipped"]) for file in parsed), Counter[str]()))
+    files = [file for file in parsed if file["rows"]]
+    if not files and job.labelled:
+        raise InputError(f"{_name(parsed)} has no sound row below the header: export it again.")
+    if not files:
+        return []
+    _check_columns(job, files)
+    count = min(-(-sum(file["rows"] for file in files) // BLOCK_ROWS), BUCKETS)
+    blocks = [range(start, stop) for start, stop in pairwise(BUCKETS * block // count for block in range(count + 1))]
+    key = digest([file["key"] for file in files])
+    stored = [(name, loose) for file in files for _, name, loose in file["pieces"]]
+    loose, renamed = [name for name, is_loose in stored if is_loose], {}
+    if loose:
+        linked = job.cache.get(["chains", key], partial(link, job, [name for name, _ in stored], loose, blocks))
+        renamed = dict(zip(loose, linked, strict=True))
+
     pieces, lines = [], 0
     places = np.argsort(np.argsort([file["latest"] for file in files], kind="stable")).tolist()
-    for place, file in zip(places, files, strict=True):
-        for before, stored in file["pieces"]:
-            pieces.append(Piece(job.store.source(stored), place, file["precision"], lines + before))
+    for place, file, role in zip(places, files, roles := _roles(files), strict=True):
+        for before, name, _ in file["pieces"]:
+            source = job.store.source(renamed.get(name, name))
+            pieces.append(Piece(source, place, lines + before, file["precision"], role))
         lines += file["lines"]
-    name = _name(str(job.files[0]), len(files))
-    if not pieces:
-        raise InputError(f"{name} has no sound row below the header: export it again.")
-    blocks = min(-(-sum(file["rows"] for file in files) // BLOCK_ROWS), BUCKETS)
-    cuts = [BUCKETS * block // blocks for block in range(blocks + 1)]
-    bad = sum(file["bad"] for file in files)
-    notes = Counter(note for file in files for note in file["notes"])
-
-    def named(note: str) -> str:
-        first = next(raw for raw, file in zip(job.files, files, strict=True) if note in file["notes"])
-        return f"{_name(str(first), notes[note])}: {note}"
-
-    capture = Capture(
-        name=name,
-        key=digest([file.digest for file in job.files]),
-        blocks=lambda: (range(start, stop) for start, stop in pairwise(cuts)),
-        read=partial(assemble, pieces),
-        skipped={"bad_line": bad} if bad else {},
-        notes=tuple(map(named, notes)),
-    )
-    return [capture]
+    by_parents = any("chain" in file["traits"] for file in files)
+    first_post = min((file["earliest"] for file in files if "real time" in file["traits"]), default=None)
+    said = dict.fromkeys(note for file in files for note in file["notes"])
+    notes = [f"{_name([file for file in files if note in file['notes']])}: {note}" for note in said]
+    read = partial(assemble, pieces, by_parents, first_post, job.store.source(old) if old else None)
+    judge = partial(_judge, files, roles, by_parents, first_post is None)
+    return [Capture(_name(files), key + old, lambda: blocks, read, skipped=skipped, notes=tuple(notes), judge=judge)]
 
 
-def _name(first: str, files: int) -> str:
-    return first if files == 1 else f"{first} (with {files - 1:,} more)"
+def _roles(files: list[File]) -> list[int]:
+    """A file of posts has a row a cascade, and other columns than any file of replies."""
+    replies = {str(file["columns"]).lower() for file in files if {"reply", "parentless reply"} & set(file["traits"])}
+    posts = [bool(replies and file["rows"]) and str(file["columns"]).lower() not in replies for file in files]
+    apart = any(posts)
+    return [
+        1 if is_posts else -(apart and "parent" not in file["columns"])
+        for file, is_posts in zip(files, posts, strict=True)
+    ]
+
+
+def _check_columns(job: Job, files: list[File]) -> None:
+    """A file may lack a column that others have. In a forecast, all may be posts that have no reply yet."""
+    has = {column for file in files for column in file["columns"]}
+    typed = {column: job.protocol.reader[f"{column}_column"] for column in ("cascade", "parent", "id")}
+    needed = [column for column, name in typed.items() if name != getattr(EventOptions, f"{column}_column")]
+    needed += [] if {"id", "parent"} <= has else ["cascade"]
+    only_posts = not job.labelled and not any("reply" in trait for file in files for trait in file["traits"])
+    if (missing := [column for column in needed if column not in has]) and not only_posts:
+        raise InputError(
+            f"{_name(files)}: there is no column {quoted(typed[missing[0]])} among "
+            f"{files[0]['header']}. Name yours with --{missing[0]}-column."
+        )
+
+
+def _judge(files: list[File], roles: list[int], by_parents: bool, timeless: bool, counts: Counter[str]) -> list[str]:
+    """Say how parents and posts were read, now that every block has been, or refuse parents that mean nothing."""
+    column = next((quoted(file["columns"]["parent"]) for file in files if "parent" in file["columns"]), None)
+    if counts["tried"] > 2 and 20 * counts["found"] < counts["tried"]:
+        raise InputError(
+            f"{_name(files)}: almost no parent in {column} is a user or a message of its cascade. If parents are "
+            "messages, name each row's own id with --id-column, and give the posts' file to --raw too. If they are "
+            "users, --user-column must hold the same kind of id, and --cascade-column is needed."
+        )
+    if column is None:
+        parents = "There is no parent column, so every row hangs off the post; --parent-column names one."
+    else:
+        parents = f"Parents in {column} are read as {'messages' if counts['messages'] else 'users'}"
+        parents += f"; {counts['unknown']:,} are not in the data, and hang off the post." if counts["unknown"] else "."
+    if timeless:
+        posts = "Every post is put at time 0 and has no date, so the split is not by time."
+    elif 1 in roles:
+        posts = f"Posts are read from {_name([file for file, role in zip(files, roles, strict=True) if role > 0])}."
+    elif by_parents:
+        posts = "A row with no parent is a post, and parents lead the other rows to it."
+    else:
+        posts = f"A cascade's post is its earliest row{' with no parent' * bool(column)}."
+    return [f"{parents} {posts}"]
+
+
+def _name(files: list[File]) -> str:
+    return str(files[0]["name"]) + f" (with {len(files) - 1:,} more)" * (len(files) > 1)

@@ -1,79 +1,166 @@
 """One file of events to pieces in the cache, with the checks that need the whole file."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+import polars as pl
+
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.raw.columns import Columns
+from cassubts.pipeline.raw.columns import Columns, listed
 from cassubts.pipeline.raw.days import Order
 from cassubts.pipeline.raw.files import RawFile
-from cassubts.pipeline.raw.rows import NO_VALUE, Rows, quoted
+from cassubts.pipeline.raw.rows import NO_VALUE, ROUNDED, Rows, quoted
 from cassubts.pipeline.raw.scan import Scan, scan
-from cassubts.pipeline.raw.times import Findings, parse_times
+from cassubts.pipeline.raw.times import MILLISECONDS, Findings, parse_times
+from cassubts.pipeline.sources.events.keys import ODD, find, follow, key_of
 from cassubts.pipeline.sources.events.pieces import write_piece
 from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.storage.store import Store
+from cassubts.pipeline.task.durations import YEAR
 from cassubts.pipeline.task.protocol import Protocol
 
-_COLUMNS = ("cascade", "user", "time", "parent")
+COLUMNS = ("user", "time", "cascade", "parent", "id")
+PLACEHOLDERS = (*NO_VALUE, "[deleted]", "[removed]")
 _REMEDY = "Add a header that has it, or name yours with --{}-column"
-_YEAR_1973 = 10**11
+
+
+@dataclass(frozen=True)
+class _Columns(Columns):
+    """A file needs a user, a time and any one of the rest. A column that has another use is not the message's id."""
+
+    def among(self, header: Sequence[str]) -> dict[str, int]:
+        found = super().among(header)
+        return {name: place for name, place in found.items() if name != "id" or [*found.values()].count(place) == 1}
+
+    def suffice(self, found: dict[str, int]) -> bool:
+        return len(found) > len(self.required) and super().suffice(found)
 
 
 class _Parsed(NamedTuple):
-    piece: str
-    rows: int
-    earliest: int
-    latest: int
-    precision: int
     findings: Findings
-    words: list[str]
-    """The cascades and users whose id, such as NA, looks like none."""
+    nameless: int
+    """Rows that name no cascade, and lead to none."""
+    pieces: tuple[tuple[str, bool], ...] = ()
+    """Each with whether it is loose: its rows' cascades are not known yet."""
+    rows: int = 0
+    latest: int = 0
+    earliest: int = 0
+    precision: int = 1
+    traits: frozenset[str] = frozenset()
+    """What some row shows: see `_traits`."""
 
 
-def parse(job: Job, file: RawFile) -> dict[str, Any]:
+def parse(job: Job, file: RawFile, zero_is_id: bool = False) -> dict[str, Any]:
     """Return the file's `pieces`, each with the lines before it, and what else is known of the file, as JSON."""
     protocol = job.protocol
-    names = {column: (protocol.reader[f"{column}_column"],) for column in _COLUMNS}
-    columns = Columns(names, _COLUMNS[:3] if names["parent"] == ("parent",) else _COLUMNS, _REMEDY)
+    names = {column: _names(protocol.reader[f"{column}_column"]) for column in COLUMNS}
+    header = protocol.reader["columns"].split(",") if protocol.reader["columns"] else ()
+    columns = _Columns(names, COLUMNS[:2], _REMEDY, tuple(header))
 
     def read(order: Order | None) -> Scan[_Parsed]:
-        return scan(job, file, columns, partial(_parse_block, protocol, order, job.store))
+        return scan(job, file, columns, partial(_parse_block, protocol, order, zero_is_id, job.store))
 
     done, notes = read(protocol.reader["date_order"]), []
     if order := _proven_order(done):
         done = read(order)
         notes.append(f"dates such as 01/02 are read as --date-order {order}, the only order that fits the others.")
     blocks = [block for _, block in done.results if block.rows]
-    if not blocks and not done.bad:
-        notes.append("there are no rows below the header.")
-    if words := sorted({word for block in blocks for word in block.words}):
-        notes.append(f"{', '.join(words)} is read as an id; if it stands for none, remove those rows.")
-    if "parent" not in done.table.places:
-        notes.append("there is no parent column, so every row hangs off the post; --parent-column names one.")
     return {
-        "pieces": [(before, block.piece) for before, block in done.results if block.rows],
+        "pieces": [(before, *piece) for before, block in done.results for piece in block.pieces],
         "lines": done.lines,
         "rows": sum(block.rows for block in blocks),
-        "bad": done.bad,
+        "skipped": {"bad_line": done.bad, "no_cascade": sum(block.nameless for _, block in done.results)},
+        "header": listed(done.table.header),
+        "columns": {column: done.table.header[place] for column, place in done.table.places.items()},
+        "traits": sorted({trait for block in blocks for trait in block.traits}),
+        "earliest": min((block.earliest for block in blocks), default=0),
         "latest": max((block.latest for block in blocks), default=0),
         "precision": min((block.precision for block in blocks), default=1),
-        "notes": notes + (_judge_times(file, blocks, protocol.timezone) if blocks else []),
+        "notes": notes + (_judge_times(file, blocks, protocol) if blocks else []),
     }
 
 
-def _parse_block(protocol: Protocol, order: Order | None, store: Store, rows: Rows) -> _Parsed:
-    rows.require("cascade", "user", "time")
-    rows.check_ids(*(column for column in ("cascade", "user", "parent") if column in rows.frame.columns))
-    findings = parse_times(rows, protocol.timezone, order)
-    time = rows.frame["time"].to_numpy()
-    if not len(time):
-        return _Parsed("", 0, 0, 0, 0, findings, [])
-    columns = [] if rows.plain else rows.frame.select("cascade", "user").get_columns()
-    words = [f"{ids.name} {word!r}" for ids in columns for word in ids.filter(ids.is_in(NO_VALUE)).unique()]
+def _names(typed: str) -> tuple[str, ...]:
+    return tuple(filter(None, dict.fromkeys([*typed.split(","), typed])))  # one name may have a comma in it
+
+
+def _parse_block(protocol: Protocol, order: Order | None, zero_is_id: bool, store: Store, rows: Rows) -> _Parsed:
+    ids = [column for column in COLUMNS if column != "time" and column in rows.frame.columns]
+    rows.require("time", *["cascade"] * ("cascade" in ids and "id" not in ids))
+    if {"cascade", "id"} <= set(ids) and not rows.plain:  # such ids may have no use, so they stop nothing
+        rows.frame = rows.frame.with_columns(pl.when(~pl.col("id").cast(pl.String).str.contains(ROUNDED)).then("id"))
+    rows.check_ids(*ids)
+    findings = _parse_times(rows, protocol, order)
+    blanks = {column: NO_VALUE if column == "parent" else PLACEHOLDERS for column in ids if not rows.plain}
+    named = rows.frame.with_columns(pl.when(~pl.col(name).is_in(words)).then(name) for name, words in blanks.items())
+    table = _with_keys(named, zero_is_id)
+    if table.is_empty():
+        return _Parsed(findings, len(named))
+    time, traits = table["time"].to_numpy(), _traits(named, table)
     precision = next(size for size in (60_000, 1000, 1) if not (time[:100] % size).any() and not (time % size).any())
-    piece = write_piece(rows.frame, store)
-    return _Parsed(piece, len(time), int(time.min()), int(time.max()), precision, findings, words)
+    span, loose = (int(time.max()), int(time.min())), table["key"].to_numpy() & ODD == 0
+    parts = {False: table.filter(~loose), True: table.filter(loose)} if loose.any() else {False: table}
+    pieces = tuple((write_piece(part, store), is_loose) for is_loose, part in parts.items() if len(part))
+    return _Parsed(findings, len(named) - len(table), pieces, len(table), *span, precision, traits)
+
+
+def _with_keys(rows: pl.DataFrame, zero_is_id: bool) -> pl.DataFrame:
+    """Add each row's `key`. With no cascade, a row that has no parent is the post of its own id."""
+    nothing = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
+    cascade, parent, message = (rows.get_column(name, default=nothing) for name in ("cascade", "parent", "id"))
+    given, key = cascade.is_not_null().to_numpy(), key_of(cascade) | ODD
+    if given.all() and "id" not in rows.columns:
+        return rows.with_columns(key=key)
+    own, above = key_of(message), key_of(parent)
+    top = (above == 0) | ((parent == message) | ((parent == "0") & (not zero_is_id))).fill_null(False).to_numpy()
+    post = top & (own > 0) & (~given | (own | ODD == key))
+    own[post] |= ODD
+    key = np.select([given, post], [key, own], above)
+    if not given.all():
+        key = key[follow(np.where(key & ODD == 0, find(key, own), -1))]
+    rows = rows.with_columns(
+        key=key,
+        id=own,
+        cascade=message.zip_with(pl.Series(post & ~given), cascade),
+        parent=nothing.zip_with(pl.Series(post), parent),
+    )
+    return rows.filter(given | post | ~top)
+
+
+def _traits(named: pl.DataFrame, table: pl.DataFrame) -> frozenset[str]:
+    keys = table["key"]
+    tops = keys.filter(table["parent"].is_null()) if "parent" in table.columns else keys
+    shown = {
+        "chain": table["cascade"].has_nulls(),
+        "reply": len(tops) < len(keys),
+        "parentless reply": tops.n_unique() < len(tops),
+        "real time": "offset" not in table.columns or not table["offset"].all(),
+        "offset": "offset" in table.columns and table["offset"].any(),
+        "id 0": "id" in named.columns and (named["id"] == "0").any(),
+        "parent 0": "parent" in named.columns and "id" in named.columns and (named["parent"] == "0").any(),
+    }
+    return frozenset(trait for trait, found in shown.items() if found)
+
+
+def _parse_times(rows: Rows, protocol: Protocol, order: Order | None) -> Findings:
+    """Read numbers in `--time-unit`, if given. Among offsets, dates and epoch times are the real times of posts."""
+    unit, offsets = MILLISECONDS.get(protocol.reader["time_unit"]), protocol.reader["offsets"]
+    if unit is None or rows.frame["time"].dtype != pl.String:
+        return parse_times(rows, protocol.timezone, order)
+    number = rows.frame["time"].str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    counted = (number.abs() * unit < 1000 * YEAR * (20 if offsets else 300)).fill_null(False)
+    if offsets and (number > 20 * YEAR).all() and rows.frame.get_column("cascade", default=number).is_unique().all():
+        counted &= False  # a file of posts in epoch seconds, which would pass for offsets in milliseconds
+    read = rows.frame.with_columns(time=(number * unit).round()).filter(counted).cast({"time": pl.Int64})
+    rows.frame = rows.frame.filter(~counted)
+    findings = parse_times(rows, protocol.timezone, order)
+    rows.frame = pl.concat([read, rows.frame])
+    if offsets:
+        rows.frame = rows.frame.with_columns(offset=pl.int_range(pl.len()) < len(read))
+    return findings
 
 
 def _proven_order(done: Scan[_Parsed]) -> Order | None:
@@ -99,22 +186,22 @@ def _proven_order(done: Scan[_Parsed]) -> Order | None:
     return "dmy" if "dmy" in examples else "mdy"
 
 
-def _judge_times(file: RawFile, blocks: list[_Parsed], timezone: str) -> list[str]:
-    """Refuse numbers that are dates in disguise. Return what was assumed about the rest."""
-    earliest, latest = min(block.earliest for block in blocks), max(block.latest for block in blocks)
-    first, last = earliest // 1000, latest // 1000
-    serial = first >= 30_000 and last <= 55_000  # the years 1982 to 2050
-    if serial or (first >= 1900_01_01 and last <= 2100_12_31):
+def _judge_times(file: RawFile, blocks: list[_Parsed], protocol: Protocol) -> list[str]:
+    """Refuse numbers that are no epoch times. Return what was assumed about the rest."""
+    first, last = min(block.earliest for block in blocks) // 1000, max(block.latest for block in blocks) // 1000
+    if 10 * sum(block.findings.small for block in blocks) > sum(block.rows for block in blocks):
+        serial = first >= 30_000 and last <= 55_000  # the years 1982 to 2050
+        dated = serial or (first >= 1900_01_01 and last <= 2100_12_31)
+        kind = "the day numbers of a spreadsheet" if serial else "dates without dashes"
         raise InputError(
-            f"{file}: times such as {first} look like "
-            f"{'the day numbers of a spreadsheet' if serial else 'dates without dashes'}, not epoch seconds. "
-            "Write them as 2024-01-31 14:30:00."
+            f"{file}: times such as {first} "
+            + (f"look like {kind}: write them as 2024-01-31 14:30:00. " if dated else "are too small for epoch times. ")
+            + "If they count from each post, pass --offsets and their --time-unit, such as s or m; if from one "
+            "common start, --time-unit alone."
         )
-    notes = []
+    notes, zone = [], protocol.timezone
     if any(block.findings.zoneless for block in blocks):
-        notes.append(f"dates with no zone are read as {timezone}; --timezone states otherwise.")
-    elif 0 <= earliest < _YEAR_1973:
-        notes.append(f"the earliest time is {first:,}, and such numbers are read as seconds since 1970.")
+        notes.append(f"dates with no zone are read as {zone}; --timezone states otherwise.")
     if twice := sum(block.findings.twice for block in blocks):
-        notes.append(f"times in the hour that {timezone} repeats in autumn are read as its first pass ({twice:,}).")
+        notes.append(f"times in the hour that {zone} repeats in autumn are read as its first pass ({twice:,}).")
     return notes

@@ -74,15 +74,16 @@ def test_a_small_table_exactly(prep):
     shards = prep(CLEAN)
     assert labels(shards) == [("01", "007", 5, 1), ("1", "9223372036854775809", 1, 0)]
     assert set(shards.to_networkx("01").edges) == {("007", "7"), ("007", "8"), ("7", "1e3")}
-    assert notes(shards) == ""
+    assert (
+        notes(shards) == "Parents in 'parent' are read as users. A cascade's post is its earliest row with no parent."
+    )
 
 
-@pytest.mark.parametrize("user", ["007", "+7", "-0", "1e3", "1_0", "0x10", "٧", "18446744073709551616", "NA", "=1+1"])
+@pytest.mark.parametrize("user", ["007", "+7", "-0", "1e3", "1_0", "0x10", "٧", "18446744073709551616", "=1+1"])
 def test_ids_stay_text(prep, user):
     shards = prep(f"{HEADER}{user},{user},,{T}\n{user},2,{user},{T}\n")
     assert labels(shards) == [(user, user, 2, 0)]
     assert shards.nodes()["user"].to_list() == [user, "2"]
-    assert ("user 'NA' is read as an id" in notes(shards)) == (user == "NA")
 
 
 def test_an_accent_is_one_letter_however_it_is_stored(prep):
@@ -173,8 +174,10 @@ def test_an_old_file_is_not_parsed_again(prep, tmp_path, monkeypatch):
     (tmp_path / "b.csv").write_text(CLEAN)
     prep(raw=tmp_path, out=tmp_path / "out")
     (tmp_path / "a.csv").write_text(more)
-    parsed, parse = [], events.parse
-    monkeypatch.setattr(events, "parse", lambda job, file: parsed.append(file.path.name) or parse(job, file))
+    parsed, parse = [], events.files.parse
+    monkeypatch.setattr(
+        events.files, "parse", lambda job, file, zero: parsed.append(file.path.name) or parse(job, file)
+    )
     assert content(prep(raw=tmp_path, out=tmp_path / "out")) == expected
     assert parsed == ["a.csv"]
 
@@ -216,15 +219,15 @@ def test_the_order_of_day_and_month_is_proven_or_asked_for(prep):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "is empty"),
+        ("", "has no sound row"),
         (HEADER, "table.csv has no sound row"),
-        (CLEAN.encode("utf-16"), "neither UTF-8 text nor Parquet"),
+        (CLEAN.encode("utf-16"), "--encoding"),
         (b"PAR1 cut short", "cannot be read as Parquet"),
         (CLEAN.replace("user", "who"), "line 1: there is no column 'user' among 'cascade', 'who'.*--user-column"),
         (CLEAN.replace("parent", "User"), "two columns are called"),
         (CLEAN + f"1,1.2E+18,5,{T}\n", r"line 10: its user '1.2E\+18' is an id that was rounded"),
         (CLEAN + f"#REF!,1,5,{T}\n", "line 10: its cascade '#REF!'"),
-        (CLEAN + f"1,,5,{T}\n", "line 10: its user is empty"),
+        (CLEAN + f",1,5,{T}\n", "line 10: its cascade is empty"),
         (CLEAN + "1,2,5", "line 10: its time is empty"),
         (CLEAN + f"1,2,5,{T},6\n", "line 10: it has 5 cells"),
         (CLEAN + f'1,"2,5,{T}\n1,2,5,{T}\n', "line 10: a quoted cell"),
@@ -232,7 +235,7 @@ def test_the_order_of_day_and_month_is_proven_or_asked_for(prep):
         (f"{HEADER}c,1,,13/01/2024\nc,2,1,01/14/2024\n", "line 2: '13/01/2024' has the day first, but .* line 3"),
         (f"{HEADER}c,1,,45322.6\n", "45322 look like the day numbers of a spreadsheet"),
         (f"{HEADER}c,1,,20240131\n", "20240131 look like dates"),
-        (f"{HEADER}c,1,0,{T}\n", "no post"),
+        (f"{HEADER}c,1,2,{T}\n", "no post"),
     ],
 )
 def test_bad_input_is_named(prep, text, message):

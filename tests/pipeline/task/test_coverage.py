@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.prepare import prepare
+from cassubts.pipeline.prepare import observe, prepare
 from cassubts.pipeline.shards import Shards
 
 HOUR, DAY, START = 3600, 86_400, 1_672_531_200  # 2023-01-01
@@ -41,7 +41,9 @@ def prep(tmp_path_factory):
 
 
 def labels(shards):
-    return {name: rest for name, *rest in shards.cascades.select("cascade_id", "root", "observed", "growth").rows()}
+    return {
+        name: tuple(rest) for name, *rest in shards.cascades.select("cascade_id", "root", "observed", "growth").rows()
+    }
 
 
 def notes(shards):
@@ -177,6 +179,20 @@ def test_until_and_a_named_protocol_drop_nothing_for_doubt_and_print_it(prep):
         assert "too_young" not in shards.manifest["counts"]["dropped"]
         assert "hole at 2023-01-11" in notes(shards)
         assert "run until 2023-01-24 23:5" in notes(shards)
+
+
+def test_live_cascades_are_followed_up_to_one_moment_or_one_age(prep, whole):
+    table, options, _ = whole
+    protocol, now = prep([table], **options).protocol, START + 20 * DAY + 9 * HOUR
+    for live in table.filter(TIME < now), table.filter(TIME < now, POSTED > now - 5 * HOUR):
+        seen = observe(protocol, [pl.concat([live, live.tail(1).with_columns(TIME + 60 * DAY)])])
+        assert seen.manifest["moment"] == live["time"].max() + 1
+        assert (seen.cascades["posted"] + seen.cascades["followed"]).max() == seen.manifest["moment"]
+        recent = seen.cascades.filter(POSTED > now - DAY)
+        assert (recent["posted"] + recent["followed"] == seen.manifest["moment"]).all()
+    followed = observe(protocol, [table.filter(TIME - POSTED < 2 * HOUR)]).cascades["followed"]
+    assert followed.max() == 2 * HOUR
+    assert (followed == 2 * HOUR).mean() > 0.98
 
 
 def rows(*lines):
