@@ -20,6 +20,7 @@ from cassubts.pipeline.shards import Shards
 from cassubts.pipeline.storage.locks import lock
 from cassubts.pipeline.storage.outputs import drafting
 from cassubts.pipeline.task.options import PrepOptions
+from cassubts.pipeline.task.resolve import resolve
 
 with_config(extra="forbid")(TrainOptions)
 
@@ -35,7 +36,7 @@ def train_flow(options: PrepOptions, training: TrainOptions | None = None, dask:
         training: The options of cascade-train.
         dask: The address of a Dask scheduler, or "local".
     """
-    asked = training or TrainOptions()
+    asked = (training or TrainOptions()).for_protocol(resolve(options))
     with taking_turns():
         folder = prepare_in_tasks(options, dask).path
         with _turn_at(out := asked.out_path(folder)):

@@ -1,15 +1,16 @@
 """What a user may ask of training, declared once for the command, its TOML file, the flows and Python."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from cassubts.model.devices import check_device
 from cassubts.model.registry import DEFAULT_MODEL, MODELS, check_name, choose_settings
 from cassubts.model.run_folder import check_run_out
 from cassubts.model.settings import Settings, TrainerSettings, option
 from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.task.protocol import Protocol
 
 RUNS = Path("runs")
 SHORTHANDS = ("epochs", "learning_rate", "batch_size")
@@ -20,7 +21,7 @@ SHORTHANDS = ("epochs", "learning_rate", "batch_size")
 class TrainOptions:
     """The options of cascade-train."""
 
-    model: str = option(DEFAULT_MODEL, f"One of {', '.join(MODELS)}. Default: {DEFAULT_MODEL}.")
+    model: str = option("", f"One of {', '.join(MODELS)}. Default: {DEFAULT_MODEL}, or ensemble for --window any.")
     out: Path | None = option(None, "The run folder. Default: a new one under runs/.")
     seed: int = option(0, "The same seed gives the same run. Default: 0.")
     epochs: int | None = option(None, "The most epochs to run. Default: the model's.")
@@ -31,13 +32,17 @@ class TrainOptions:
 
     def check(self) -> None:
         """Refuse what can be refused without importing the model."""
-        check_name(self.model)
+        check_name(self.model or DEFAULT_MODEL)
         if not (isinstance(self.seed, Integral) and 0 <= self.seed < 2**32):
             raise InputError(f"--seed {self.seed}: give a whole number from 0 to {2**32 - 1}.")
         check_device(self.device)
         shared = {name: value for name, value in (self.settings or {}).items() if hasattr(TrainerSettings, name)}
         TrainerSettings().parse(shared | self._shorthands())
         check_run_out(Path(RUNS / "new" if self.out is None else self.out))
+
+    def for_protocol(self, protocol: Protocol) -> Self:
+        """Return the options with the model named, if it was left to the default."""
+        return replace(self, model=self.model or ("ensemble" if protocol.any_age else DEFAULT_MODEL))
 
     def chosen_settings(self) -> Settings:
         shorthands = self._shorthands()

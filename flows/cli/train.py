@@ -13,6 +13,7 @@ from cassubts.model.settings import option
 from cassubts.model.train_options import SHORTHANDS, TrainOptions
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.storage.manifest import read_manifest
+from cassubts.pipeline.task.protocol import Protocol
 
 if TYPE_CHECKING:
     from cassubts.model.run import Run
@@ -56,15 +57,15 @@ def main(
     options |= dict.fromkeys(changed.keys() & SHORTHANDS)  # --set overrides the file too
     options |= {name: value for name, value in flags.items() if value is not None}
     shards = options.pop("shards")
-    TrainOptions(**options).check()
+    (asked := TrainOptions(**options)).check()
     if shards is None:
         raise InputError("Give --shards, a folder that cascade-prep wrote.")
-    read_manifest(shards)
+    asked = asked.for_protocol(Protocol.from_json(read_manifest(shards)["protocol"]))
 
     from cassubts.model.run import train
 
     with shell.shown_progress() as progress:
-        run = train(shards, **options, progress=progress, keep_interrupted=True)
+        run = train(shards, **asdict(asked), progress=progress, keep_interrupted=True)
     print(run_summary(run))
 
 

@@ -37,7 +37,7 @@ class ScheduledJob:
     @property
     def outputs(self) -> list[Path]:
         shards = self.options.out_path
-        return [shards, self.train.out_path(shards)] if self.train else [shards]
+        return [shards, self.train.for_protocol(resolve(self.options)).out_path(shards)] if self.train else [shards]
 
     def check(self) -> None:
         """Raise now whatever would otherwise fail in the night."""
@@ -54,7 +54,7 @@ class ScheduledJob:
         if self.dask is not None:
             require_dask()
         if self.train:
-            _check_training(self.train, *self.outputs)
+            _check_training(self.train.for_protocol(resolve(self.options)), *self.outputs)
 
     def anchored(self) -> "ScheduledJob":
         """Return the job with every path spelt out, since its runs may start in another working directory."""
