@@ -55,7 +55,7 @@ def run(options: PrepOptions, runner: Runner | None = None) -> Prepared:
         raise InputError(f"{options.source} makes its own data: leave out --raw.")
     if protocol.reader.get("post_features") and options.posts is None:
         raise InputError("--post-features names columns of --posts: give that table too.")
-    side = {"posts": options.posts, "follows": options.follows}
+    side = {"posts": options.posts, "follows": options.follows, "split-file": options.split_file}
     finder = partial(_find, protocol, raw, side, [options.out_path])
     return _publish(protocol, finder, options.out_path, runner or Runner(), options.force)
 

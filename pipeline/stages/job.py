@@ -36,7 +36,7 @@ class Job:
     labelled: bool = True
     """False when forecasting: every cascade is kept, and nothing after its window is stored."""
     side: dict[str, list[RawFile]] = field(default_factory=dict)
-    """The files of `--posts` and `--follows`, under those names, if given."""
+    """The files of `--posts`, `--follows` and `--split-file`, under those names, if given."""
     since: int | None = None
 
     @property

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib import import_module
 
 import polars as pl
@@ -16,6 +17,7 @@ from cassubts.pipeline.storage.manifest import Manifest
 from cassubts.pipeline.task import cohort
 from cassubts.pipeline.task.coverage import cover
 from cassubts.pipeline.task.durations import format_moment
+from cassubts.pipeline.task.protocol import SIDE_COLUMNS
 from cassubts.pipeline.task.reasons import refuse_empty
 from cassubts.pipeline.task.split import SPLITS, by_post_time, split
 
@@ -35,10 +37,10 @@ def build(job: Job) -> Manifest:
     elif job.labelled:
         cascades = stage("Split", lambda: split(cascades, job.protocol))
         report["counts"]["splits"] = {name: int((cascades["split"] == name).sum()) for name in SPLITS}
-    if job.side:
+    if side := {name: job.side[name] for name in SIDE_COLUMNS if name in job.side}:
         from cassubts.pipeline.sources.side import add_context
 
-        cascades, notes = stage("Join posts and follows", lambda: add_context(job, cascades))
+        cascades, notes = stage("Join posts and follows", lambda: add_context(replace(job, side=side), cascades))
         report["notes"] += notes
     return {**report, "files": stage("Write tables", lambda: _write_tables(job, cascades, reads))}
 
@@ -61,6 +63,10 @@ def _choose(job: Job, reads: list[Read]) -> tuple[pl.DataFrame, Manifest]:
         moment, doubts = covered.moment, covered.notes
         if job.labelled or protocol.any_age:
             cascades = cohort.drop_young(cascades, protocol)
+            if "split-file" in job.side:
+                from cassubts.pipeline.task.split_file import add_split
+
+                cascades = add_split(job, cascades)
             stays = pl.col("reason").is_null()
         else:  # a forecast has a row for each cascade, in the cohort or not
             stays = ~pl.col("reason").is_in(_NOT_CASCADES).fill_null(False)

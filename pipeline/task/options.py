@@ -26,6 +26,7 @@ class _SharedOptions:
     max_observed: int | None = option(None, "Most events observed. Default: no limit.")
     until: str | None = option(None, "When the data ends, or now; for dblp the last whole year. Default: inferred.")
     split: Split | None = option(None, "How cascades go to train, val and test. Default: time.")
+    split_file: Path | None = option(None, "A table of cascade_id and split, in place of --split.")
     shares: str | None = option(None, "Percentages of train, val and test. Default: 70/10/20.")
     target: Literal["plus-one", "floor"] | None = option(
         None, "What models learn: log2(growth + 1), the default, or log2(max(growth, 1))."

@@ -50,12 +50,14 @@ def resolve(options: PrepOptions) -> Protocol:
     if not window:
         _check_any_age(options)
         chosen = {"hours": ALL_HOURS, "min_observed": 1}
+    if options.split_file is not None and (options.split or options.shares):
+        raise InputError("--split-file says which part each cascade is in: leave out --split and --shares.")
     flags = {
         "hours": None if options.hours is None else _hours(options.hours),
         "min_observed": options.min_observed,
         "max_observed": options.max_observed,
         "posted_before": last_day and parse_until(last_day, clock, timezone),
-        "split": options.split,
+        "split": options.split if options.split_file is None else "file",
         "shares": None if options.shares is None else _shares(options.shares),
         "target": options.target and TARGETS[options.target],
         "end": None if options.until is None else parse_until(options.until, clock, timezone),
@@ -92,17 +94,9 @@ def _check_fields(options: PrepOptions) -> None:
 
 
 def _check_any_age(options: PrepOptions) -> None:
-    fixed = [
-        "split",
-        "shares",
-        "target",
-        "protocol",
-        "later_edges",
-        "silence",
-        *["step"] * (options.sampling != "count"),
-    ]
-    for name in fixed:
-        if getattr(options, name) not in (getattr(PrepOptions, name), "off"):
+    fixed = ["split", "split_file", "shares", "target", "protocol", "later_edges", "silence"]
+    for name in fixed + ["step"] * (options.sampling != "count"):
+        if is_frame(given := getattr(options, name)) or given not in (getattr(PrepOptions, name), "off"):
             raise InputError(f"--{name.replace('_', '-')} is for one fixed window, not --window any: leave it out.")
 
 

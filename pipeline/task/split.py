@@ -17,8 +17,10 @@ def by_post_time(cohort: pl.DataFrame) -> pl.DataFrame:
 
 
 def split(cohort: pl.DataFrame, protocol: Protocol) -> pl.DataFrame:
-    """Add `split`, and sort by post time."""
+    """Add `split`, unless a file gave it, and sort by post time."""
     cohort = by_post_time(cohort)
+    if protocol.split == "file":
+        return cohort
     order, cuts = np.arange(len(cohort)), -(-np.cumsum(protocol.shares) * len(cohort) // 100)  # rounded up
     if protocol.split == "random":
         order = np.argsort(_hashes(cohort["cascade_id"], protocol.seed + 1).to_numpy(), kind="stable")

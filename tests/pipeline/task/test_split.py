@@ -60,3 +60,14 @@ def test_published_cohorts_beyond_weibo(prep, source, protocol, posts, age, coun
     lines = [f"{n}\ta\t{posted}\t3\ta:0 a/b:{age} a/c:{3 * age}\n" for n, posted in enumerate(posts)]
     shards = prep(lines, source, protocol=protocol, until=None)
     assert shards.cascades.select("cascade_id", "observed", "growth").rows() == [("0", *counts)]
+
+
+def test_a_file_may_give_the_split(prep, tmp_path):
+    (given := tmp_path / "split.csv").write_text("Cascade_ID;Split\n1;Test\n3;validation\n4;train\n4;train\n99;test\n")
+    shards = prep(simulate(4), split_file=given)
+    assert dict(shards.cascades.select("cascade_id", "split").rows()) == {"1": "test", "3": "val", "4": "train"}
+    assert shards.manifest["counts"]["dropped"] == {"not_in_split": 1}
+    for rows, message in [("1,test\n1,val\n", "in two splits"), ("1,other\n", "line 2"), ("x,val\n", "spells ids")]:
+        given.write_text(f"cascade_id,split\n{rows}")
+        with pytest.raises(InputError, match=message):
+            prep(simulate(4), split_file=given)
