@@ -62,12 +62,12 @@ def run(request, runs):
 
 @pytest.fixture(scope="module")
 def learnable(tmp_path_factory):
-    """Binary trees that grow after the window in proportion to their size in it. Small ones fall silent early."""
+    """Trees that grow after the window in proportion to their size in it. Small ones fall silent early."""
     rng, lines = np.random.default_rng(0), []
     for name in range(300):
         size = int(2 ** rng.uniform(3.4, 6.5))
         times = [*np.sort(rng.integers(1, 39 * size, size)), *rng.integers(3600, DAY, rng.poisson(size))]
-        events = " ".join(f"{name}-{user // 2}/{name}-{user}:{time}" for user, time in enumerate(times, 1))
+        events = " ".join(f"{name}-{user // 2 * (user % 2)}/{name}-{user}:{time}" for user, time in enumerate(times, 1))
         lines.append(f"{name}\t{name}-0\t{FIRST_POST + name}\t{len(times) + 1}\t{name}-0:0 {events}\n")
     return prepared(tmp_path_factory.mktemp("learnable"), lines)
 
