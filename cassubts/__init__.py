@@ -9,6 +9,7 @@ _HOMES = {
     "train": "model.run",
     "Run": "model.run",
     "forecast": "flows.forecast",
+    "backtest": "model.evaluate.backtest",
     "compare": "model.compare.comparison",
     "export": "flows.export",
     "study": "model.study.run",

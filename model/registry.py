@@ -1,6 +1,6 @@
 """The models. Each is a line here and a subclass of `Model`, which is imported only when it is used."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,8 @@ MODELS = {
     "cassubts-no-node-attention": "cassubts:NoNodeAttention",
     "cassubts-plus": "cassubts:Plus",
     "mean": "rivals.simple:Mean",
+    "szabo-huberman": "rivals.classic:SzaboHuberman",
+    "hawkes": "rivals.classic:Hawkes",
     "feature-linear": "rivals.simple:FeatureLinear",
     "feature-deep": "rivals.feature_deep:FeatureDeep",
     "xgboost": "rivals.xgboost:XGBoost",
@@ -44,6 +46,14 @@ def model_names(given: str | Iterable[str]) -> list[str]:
     for name in names:
         check_name(name)
     return names
+
+
+def check_changes(changed: Iterable[str], models: Container[str]) -> None:
+    """Refuse settings for a model that does not take part."""
+    for name in changed:
+        check_name(name)
+        if name not in models:
+            raise InputError(f"--set changes {name}, which does not take part: add it to --models.")
 
 
 def model_class(name: str) -> "type[Model]":

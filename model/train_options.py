@@ -32,13 +32,16 @@ class TrainOptions:
 
     def check(self) -> None:
         """Refuse what can be refused without importing the model."""
+        self.check_choices()
+        check_run_out(Path(RUNS / "new" if self.out is None else self.out))
+
+    def check_choices(self) -> None:
         check_name(self.model or DEFAULT_MODEL)
         if not (isinstance(self.seed, Integral) and 0 <= self.seed < 2**32):
             raise InputError(f"--seed {self.seed}: give a whole number from 0 to {2**32 - 1}.")
         check_device(self.device)
         shared = {name: value for name, value in (self.settings or {}).items() if hasattr(TrainerSettings, name)}
         TrainerSettings().parse(shared | self._shorthands())
-        check_run_out(Path(RUNS / "new" if self.out is None else self.out))
 
     def for_protocol(self, protocol: Protocol) -> Self:
         """Return the options with the model named, if it was left to the default."""

@@ -24,6 +24,12 @@ if TYPE_CHECKING:
     from cassubts.model.compare.standings import Trial
     from cassubts.model.report.page import Grid
 
+Epochs = Annotated[int | None, Option(help="The most epochs to run. Default: each model's.")]
+Changes = Annotated[
+    list[str] | None, Option("--set", metavar="MODEL.NAME=VALUE", help="A setting of one model; repeat for more.")
+]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+
 app = new_app()
 
 
@@ -37,15 +43,13 @@ def main(
         list[str] | None, Option(metavar="A,B", help=f"From {', '.join(MODELS)}. Default: all but ensemble.")
     ] = None,
     seeds: Annotated[int, Option(help="How many seeds each model is trained with, counting from 0.")] = Plan.seeds,
-    epochs: Annotated[int | None, Option(help="The most epochs to run. Default: each model's.")] = None,
-    changes: Annotated[
-        list[str] | None, Option("--set", metavar="MODEL.NAME=VALUE", help="A setting of one model; repeat for more.")
-    ] = None,
-    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = Plan.device,
+    epochs: Epochs = None,
+    changes: Changes = None,
+    device: Device = Plan.device,
     version: Version = False,
 ) -> None:
     """Train models on the same shards and compare them. Run it again to resume: finished runs are kept."""
-    plan = Plan(shards, out, models or DEFAULT_MODELS, seeds, epochs, device, _settings(changes))
+    plan = Plan(shards, out, models or DEFAULT_MODELS, seeds, epochs, device, read_settings(changes))
     for folder in shards:
         read_manifest(folder)
 
@@ -59,7 +63,7 @@ def main(
         raise InputError(f"{failed} of {len(done.results)} runs failed, as told above. The same command retries them.")
 
 
-def _settings(changes: list[str] | None) -> dict[str, dict[str, str]]:
+def read_settings(changes: list[str] | None) -> dict[str, dict[str, str]]:
     settings: dict[str, dict[str, str]] = {}
     for key, value in read_changes(changes, "cascn.max_nodes=100", dots=1).items():
         model, _, name = key.partition(".")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cassubts.model.devices import check_device
-from cassubts.model.registry import MODELS, check_name, model_names
+from cassubts.model.registry import MODELS, check_changes, model_names
 from cassubts.model.report.folder import check_out
 from cassubts.model.settings import TrainerSettings
 from cassubts.pipeline.errors import InputError
@@ -33,10 +33,7 @@ class Plan:
         if not self.shards or isinstance(self.shards, str):
             raise InputError("Give a list of one or more folders that cascade-prep wrote.")
         object.__setattr__(self, "models", model_names(self.models))
-        for name in self.settings:
-            check_name(name)
-            if name not in self.models:
-                raise InputError(f"--set changes {name}, which is not in this comparison: add it to --models.")
+        check_changes(self.settings, self.models)
         if not 1 <= self.seeds <= MOST_SEEDS:
             raise InputError(f"--seeds {self.seeds}: give how many seeds to run, from 1 to {MOST_SEEDS}.")
         if self.epochs is not None:

@@ -47,12 +47,12 @@ def format_duration(ticks: int, clock: Clock) -> str:
     return next(f"{ticks // size}{unit}" for unit, size in units.items() if ticks % size == 0)
 
 
-def parse_until(text: str, clock: Clock, timezone: str) -> int:
+def parse_until(text: str, clock: Clock, timezone: str, flag: str = "--until") -> int:
     """Return the first tick that the data does not cover. A bare date is the start of that day in `timezone`."""
     text = str(text).strip()
     if clock != "seconds":
         if not re.fullmatch(r"\d{1,4}" if clock == "years" else r"\d{1,12}", text):
-            raise InputError(f"--until {text}: give the last complete {clock[:-1]} as a whole number.")
+            raise InputError(f"{flag} {text}: give the last complete {clock[:-1]} as a whole number.")
         return int(text) + 1
     if text.lower() == "now":
         return int(time.time())
@@ -62,9 +62,7 @@ def parse_until(text: str, clock: Clock, timezone: str) -> int:
         if not 1600 <= moment.year <= 9000:
             raise ValueError
     except ValueError:
-        raise InputError(
-            f"--until {text}: give a date, year first: 2016-06-03 or '2016-06-03 14:30'; or now."
-        ) from None
+        raise InputError(f"{flag} {text}: give a date, year first: 2016-06-03 or '2016-06-03 14:30'; or now.") from None
     return int(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).timestamp())
 
 
