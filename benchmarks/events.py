@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import numpy as np
 import polars as pl
 
-from benchmarks.harness import COMPLETE, WORK, Row, against, prepare_afresh, weibo_dump
+from benchmarks.dumps.weibo import USERS
+from benchmarks.harness import COMPLETE, WORK, Row, against, prepare_afresh, real, weibo_dump
 
 TASK = ("--window", "2h", "--horizon", "24h", "--hours", "8-18", "--timezone", "Asia/Shanghai", *COMPLETE)
 WAYS = {"with a cascade column": ("--cascade-column", "link_id"), "with parents only": ()}
+COPIES, FOLLOWS, BATCH = 10, 50_000_000, 1_000_000
 
 
 def as_events(lines: Path) -> pl.LazyFrame:
@@ -55,6 +59,23 @@ def message_table() -> Path:
     return path
 
 
+def write_copies(table: Path, path: Path, *ids: str) -> None:
+    """Write each batch of rows once for every copy of its cascades."""
+    with path.open("wb") as out:
+        for rows in pl.scan_csv(table).collect_batches(chunk_size=BATCH):
+            for copy in range(COPIES):
+                renamed = rows.with_columns(pl.col(ids).cast(pl.String) + str(copy))
+                renamed.write_csv(out, include_header=not out.tell())
+
+
+def write_follows(path: Path, edges: int) -> None:
+    rng = np.random.default_rng(0)
+    with path.open("wb") as out:
+        for start in range(0, edges, BATCH):
+            follower, followed = 1 + (USERS * rng.random((2, min(BATCH, edges - start))) ** [[1], [3]]).astype(int)
+            pl.DataFrame({"follower": follower, "followed": followed}).write_csv(out, include_header=not start)
+
+
 def run() -> Iterator[Row]:
     table = prepare_afresh("events", event_table(), *TASK, repeat=3)
     lines = prepare_afresh("paths", weibo_dump(), *TASK, repeat=3)
@@ -64,3 +85,31 @@ def run() -> Iterator[Row]:
         yield against(
             f"cascade-prep events, 24 M messages {what}, against the plain table", messages, table, "at most 3"
         )
+
+
+def run_real() -> Iterator[Row]:
+    task = "--window", "1h", "--horizon", "24h", *COMPLETE
+    table = prepare_afresh("events", real("weibo-ced/events.csv.gz"), *task, repeat=3)
+    lines = prepare_afresh("paths", real("weibo-ced/dataset_weibo.txt.gz"), *task, repeat=3)
+    yield against("weibo-ced, 1.3 M rows, against the same path lines", table, lines)
+    for name, horizon in (("forum/events.parquet", "3d"), ("r-lists/events.csv.gz", "14d")):
+        for window in ("6h", "any"):
+            cost = prepare_afresh("events", real(name), "--window", window, "--horizon", horizon, repeat=2)
+            yield Row(f"{name}, `--window {window}`", str(cost))
+
+
+def run_scale() -> Iterator[Row]:
+    """Ten times the events and the messages, with cascades spread all through, and a large following network."""
+    once = prepare_afresh("events", event_table(), *TASK, repeat=2)
+    with TemporaryDirectory(dir=WORK) as scratch:
+        write_copies(event_table(), path := Path(scratch, "table.csv"), "cascade")
+        tenfold = prepare_afresh("events", path, *TASK)
+        yield against("cascade-prep events, 240 M unsorted rows, against 24 M", tenfold, once, "at most 12, in 4 GiB")
+        write_copies(message_table(), path, "link_id", "id", "parent")
+        for what, options in WAYS.items():
+            once, tenfold = (prepare_afresh("events", table, *TASK, *options) for table in (message_table(), path))
+            target = f"at most 12, in 4 GiB; 24 M take {once.gib:.2f}"
+            yield against(f"cascade-prep events, 240 M messages {what}, against 24 M", tenfold, once, target)
+        write_follows(path, FOLLOWS)
+        cost = prepare_afresh("paths", weibo_dump(), *TASK, "--follows", path)
+        yield Row("cascade-prep --follows, 50 M edges", str(cost), target="6 GiB")

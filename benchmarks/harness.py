@@ -1,15 +1,17 @@
 """What the benchmarks share: where things are, generated dumps, and timing a whole command."""
 
+import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 from subprocess import PIPE, STDOUT
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-SHARED = Path(os.environ.get("CASSUBTS_SHARED", Path(__file__).resolve().parents[2] / "shared"))
-WORK = Path(os.environ.get("CASSUBTS_BENCH", Path(__file__).resolve().parents[1] / "data" / "bench"))
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = Path(os.environ.get("CASSUBTS_SHARED", ROOT.parent / "shared")).resolve()
+WORK = Path(os.environ.get("CASSUBTS_BENCH", ROOT / "data" / "bench")).resolve()
 COMPLETE = ("--until", "2020-01-01")  # the yardstick takes every line as complete
 
 # A command's peak memory includes that of the process that starts it, so a small one does.
@@ -27,9 +29,12 @@ class Cost(NamedTuple):
     gib: float
     output: str
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.gib:.2f} GiB"
+
 
 class Row(NamedTuple):
-    """A line of the table. Every module here has `run()`, which yields these."""
+    """A line of the table. A benchmark yields these."""
 
     what: str
     measured: str
@@ -38,15 +43,32 @@ class Row(NamedTuple):
     target: str = ""
 
 
+class NeedsRealData(Exception):
+    """The benchmark is skipped, and its row says why."""
+
+
+def real(name: str) -> Path:
+    """Return a file of the real data, which is no part of the repository."""
+    if not (path := SHARED / "data" / name).exists():
+        raise NeedsRealData(f"needs the real data in {path}")
+    return path
+
+
 def measure(*command: object, repeat: int = 1) -> Cost:
-    """Run a command of ours, or a script of the yardsticks' by its name, and return the cost of its quickest run."""
+    """Run a command of this environment, and return the cost of its quickest run."""
     name, *arguments = map(str, command)
     start = [sys.executable, SHARED / "bench" / name] if name.endswith(".py") else [Path(sys.executable).parent / name]
     return min(_measure([*start, *arguments]) for _ in range(repeat))
 
 
+def script(module: str, *arguments: object, repeat: int = 1) -> Cost:
+    """Measure a program of this folder, such as `yardsticks.labels`."""
+    return measure("python", "-m", f"benchmarks.{module}", *arguments, repeat=repeat)
+
+
 def _measure(command: list[Path | str]) -> Cost:
-    done = subprocess.run([sys.executable, "-S", "-c", _TIMER, *command], stdout=PIPE, stderr=STDOUT, text=True)
+    timed = [sys.executable, "-S", "-c", _TIMER, *command]
+    done = subprocess.run(timed, stdout=PIPE, stderr=STDOUT, text=True, cwd=ROOT)
     output, _, usage = done.stdout.rpartition("\n")
     if done.returncode != 0:
         raise RuntimeError(f"{command} failed:\n{output[-2000:]}")
@@ -64,18 +86,28 @@ def prepare_afresh(source: str, raw: Path, *options: object, repeat: int = 1) ->
     return min(once() for _ in range(repeat))
 
 
-def generated(name: str, script: str, *arguments: object) -> Path:
-    """Return a dump that a yardstick script makes, making it only the first time."""
+def trained(shards: Path, *options: object) -> tuple[Cost, dict[str, Any]]:
+    """Return the cost of a whole `cascade-train`, and its metrics."""
+    with TemporaryDirectory() as out:
+        cost = measure("cascade-train", "--shards", shards, "--out", out, *options)
+        return cost, json.loads(Path(out, "metrics.json").read_text())
+
+
+def generated(name: str, source: str, *arguments: object) -> Path:
+    """Return a simulated dump, making it only the first time."""
     path = WORK / name
     if not path.exists():
-        WORK.mkdir(parents=True, exist_ok=True)
-        measure(script, draft := path.with_suffix(".tmp"), *arguments)
+        script(f"dumps.{source}", draft := path.with_suffix(".tmp"), *arguments)
         draft.rename(path)
     return path
 
 
 def weibo_dump() -> Path:
-    return generated("weibo.txt", "make_weibo_dump.py")
+    return generated("weibo.txt", "weibo")
+
+
+def tenfold_dump() -> Path:
+    return generated("weibo-tenfold.txt", "weibo", "--cascades", 1_193_130, "--seed", 1)
 
 
 def weibo_shards(window: str = "1h") -> Path:
@@ -84,6 +116,5 @@ def weibo_shards(window: str = "1h") -> Path:
     return out
 
 
-def against(what: str, ours: Cost, yardstick: Cost, target: str) -> Row:
-    measured = f"{ours.seconds:.2f} s, {ours.gib:.2f} GiB"
-    return Row(what, measured, f"{yardstick.seconds:.2f} s", f"{ours.seconds / yardstick.seconds:.2f}", target)
+def against(what: str, ours: Cost, yardstick: Cost, target: str = "") -> Row:
+    return Row(what, str(ours), f"{yardstick.seconds:.2f} s", f"{ours.seconds / yardstick.seconds:.2f}", target)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import SHARED, measure
+from benchmarks.harness import measure, real, script
 
 SEEDS = range(3)
 
@@ -30,12 +30,12 @@ def real_splits(name: str, split: str = "random") -> Iterator[tuple[Path, float]
     from cassubts.pipeline.shards import Shards
 
     source, file, ours, theirs = REAL[name]
-    raw = SHARED / "data" / file
+    raw = real(file)
     with TemporaryDirectory() as scratch:
         shards, splits = Path(scratch, "shards"), Path(scratch, "splits.csv")
         for seed in SEEDS if split == "random" else [0]:
             options = ("--split", split, "--seed", seed, *ours.split())
             measure("cascade-prep", source, "--raw", raw, "--out", shards, *options)
             Shards(shards).cascades.select("cascade_id", "split").write_csv(splits)
-            boosted = measure("yardstick.py", "boosted", source, raw, *theirs.split(), "--splits", splits)
+            boosted = script("yardsticks.boosted", source, raw, *theirs.split(), "--splits", splits)
             yield shards, float(boosted.output)

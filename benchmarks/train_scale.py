@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import COMPLETE, WORK, Row, against, measure, weibo_shards
+from benchmarks.harness import COMPLETE, WORK, Row, against, measure, tenfold_dump, weibo_shards
 from benchmarks.train import trained
-from benchmarks.weibo_scale import tenfold_dump
 
 
 def run() -> Iterator[Row]:

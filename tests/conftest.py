@@ -21,7 +21,7 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session")
 def shared():
-    """The folder with the real data (`data/`) and the yardsticks (`bench/`). A file missing from it is a failure."""
+    """The folder with the real data, in `data/`. A file missing from it is a failure."""
     if not SHARED.is_dir():
         pytest.skip("the real data is not here: set CASSUBTS_SHARED")
     return SHARED

@@ -19,6 +19,7 @@ import pytest
 
 from benchmarks import citations
 from benchmarks.citations import text, v10, v12, v13, v14
+from benchmarks.yardsticks import labels as yardstick_labels
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.prepare import observe, prepare, run
 from cassubts.pipeline.raw import delimited, files
@@ -496,7 +497,7 @@ def test_damaged_input_is_read_rightly_or_refused_in_one_line(prep, tmp_path, mo
 
 def test_hepph_has_the_labels_of_the_yardstick(prep, shared):
     dump = shared / "data/hepph/dblp-ref-0.json"
-    command = [sys.executable, shared / "bench/yardstick.py", "labels", "dblp", dump]
+    command = [sys.executable, yardstick_labels.__file__, "dblp", dump]
     output = subprocess.check_output([*command, "--window", "3", "--horizon", "5", "--until", "1999"])
     yardstick = sorted(pl.read_csv(BytesIO(output), schema_overrides={"cascade_id": pl.String}).rows())
     assert labels(prep(dump, {"window": "3y", "horizon": "5y", "until": "1999"})) == yardstick

@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from xopen import xopen
 
 from benchmarks.simulate import simulate
+from benchmarks.yardsticks import labels
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.raw import files
 
@@ -241,7 +242,7 @@ def test_the_made_up_root_of_twitter_is_no_entry_and_nobody(prep):
 )
 def test_labels_equal_the_yardstick_in_any_time_zone(prep, shared, monkeypatch, file, window, zone):
     raw, hours = shared / "data" / file, "0-8" if "midnight" in file else "8-18"
-    command = [sys.executable, shared / "bench/yardstick.py", "labels", "weibo", raw, "--hours", hours]
+    command = [sys.executable, labels.__file__, "weibo", raw, "--hours", hours]
     plain = subprocess.check_output([*command, "--window", str(window), "--horizon", "86400"], text=True)
     with monkeypatch.context() as patch:
         patch.setenv("TZ", zone)

@@ -1,0 +1,1 @@
+"""Simulated dumps of full size, for timing only. Accuracy on them means nothing."""
