@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from cassubts.model.settings import Settings
 from cassubts.model.target import to_log
 from cassubts.pipeline.ragged import Array
@@ -32,6 +34,28 @@ class Forecast(NamedTuple):
     """[queries, horizons]."""
     quantiles: Callable[[Sequence[float]], Array] | None = None
     """From levels between 0 and 1 to [queries, horizons, levels], if the model gives a distribution."""
+    above: Callable[[Array], Array] | None = None
+    """From a count for each query to the chance that its growth up to the last horizon passes that count."""
+    moves: Callable[[], dict[str, Array]] | None = None
+    """Returns how far each of some things, named in a user's words, moved each query's last `mean`."""
+
+    @classmethod
+    def concat(cls, parts: Sequence[Any]) -> Self:
+        """Join the forecasts that one model made for successive queries."""
+
+        def quantiles(levels: Sequence[float]) -> Array:
+            return np.concatenate([part.quantiles(levels) for part in parts])
+
+        def above(counts: Array) -> Array:
+            pieces = np.split(counts, np.cumsum([len(part.mean) for part in parts[:-1]]))
+            return np.concatenate([part.above(piece) for part, piece in zip(parts, pieces, strict=True)])
+
+        def moves() -> dict[str, Array]:
+            found = [part.moves() for part in parts]
+            return {name: np.concatenate([each[name] for each in found]) for name in found[0]}
+
+        first, mean = parts[0], np.concatenate([part.mean for part in parts])
+        return cls(mean, first.quantiles and quantiles, first.above and above, first.moves and moves)
 
 
 class Model(ABC):
@@ -44,6 +68,8 @@ class Model(ABC):
     defaults: ClassVar[Settings] = Settings()
     gives_ranges: ClassVar[bool] = False
     """Whether its forecasts have quantiles, and can end before the protocol's horizon."""
+    any_age: ClassVar[bool] = False
+    """Whether it can be fitted on any-age shards: on queries of every age, with labels that may stop short."""
 
     def __init__(self, settings: Any, protocol: Protocol, device: str = "auto") -> None:
         self.settings, self.protocol, self.device = settings, protocol, device

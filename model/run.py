@@ -4,9 +4,10 @@ import json
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
 from functools import cached_property
+from hashlib import sha256
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
@@ -17,16 +18,18 @@ import numpy as np
 import polars as pl
 
 from cassubts.model.devices import require_device
+from cassubts.model.evaluate.forward import score_any_age
 from cassubts.model.evaluate.metrics import score_splits
+from cassubts.model.forecast_table import forecast_table
 from cassubts.model.interface import Fitting, Model
-from cassubts.model.registry import DEFAULT_MODEL, choose_settings, model_class
+from cassubts.model.queries import require_closed, sample_queries
+from cassubts.model.registry import model_class
 from cassubts.model.run_folder import Record, read_run, write_run
 from cassubts.model.state import from_files, table_bytes, to_files
-from cassubts.model.target import to_count
 from cassubts.model.train_options import RUNS, TrainOptions
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.shards.cascades import Cascades
 from cassubts.pipeline.shards.view import View
 from cassubts.pipeline.stages.runner import Progress, silent
 from cassubts.pipeline.task.protocol import Protocol
@@ -35,6 +38,9 @@ LEVEL = 0.9
 METRICS, PREDICTIONS = "metrics.json", "predictions.parquet"
 _LIBRARIES = "numpy", "polars", "torch", "torch_geometric", "xgboost"
 _LOADING = Lock()
+
+_Trained = tuple[Model, pl.DataFrame, dict[str, Any], Record]
+"""A model, its predictions, its scores, and what it learned from."""
 
 
 class Run:
@@ -47,6 +53,9 @@ class Run:
         self.name: str = self.record["model"]
         self.protocol = Protocol.from_json(self.record["protocol"])
         self.metrics: dict[str, Any] = json.loads(self._files[METRICS])
+        learned = {name: digest for name, digest in self.record["files"].items() if name not in (METRICS, PREDICTIONS)}
+        self.id = sha256(json.dumps([self.name, learned], sort_keys=True).encode()).hexdigest()[:8]
+        """Names what was learned, wherever the folder is."""
         self._model: Model | None = None
 
     def __repr__(self) -> str:
@@ -57,30 +66,46 @@ class Run:
         """Loaded on first use, since that may import torch."""
         with _LOADING:
             if self._model is None:
-                settings = choose_settings(self.name, settings=self.record["settings"])
-                model = model_class(self.name)(settings, self.protocol, self._device)
+                kind = model_class(self.name)
+                known = {name: each for name, each in self.record["settings"].items() if hasattr(kind.defaults, name)}
+                model = kind(kind.defaults.parse(known), self.protocol, self._device)
                 self._model = model.restore(from_files(self._files))
         return self._model
 
     @cached_property
     def predictions(self) -> pl.DataFrame:
-        """The forecast of every cascade of the shards that it was trained on."""
+        """The forecast of every cascade of the shards that it was trained on, or an any-age run's forward forecasts."""
         return pl.read_parquet(self._files[PREDICTIONS])
 
-    def predict(self, view: View | Shards, *, level: float = LEVEL, at: Sequence[int] = ()) -> pl.DataFrame:
+    def predict(
+        self,
+        view: View | Shards,
+        *,
+        level: float = LEVEL,
+        at: Sequence[int] = (),
+        over: Sequence[int] = (),
+        explain: bool = False,
+    ) -> pl.DataFrame:
         """Return each query's `predicted` growth in counts, with `low` and `high` if the model has them.
 
-        Each moment in `at`, in ticks since the post, adds such columns as `predicted_3h`.
+        at:      each time, in ticks since the post, adds such columns as `predicted_3h`. They are 0 for an older query.
+        over:    each count N adds `over_N`, the chance that the total at the horizon passes it.
+        explain: adds `why`.
         """
         for rule in ("clock", "window", "sampling", "step"):
             if (ours := getattr(self.protocol, rule)) != (theirs := getattr(view.protocol, rule)):
                 raise InputError(f"{self.path} was trained with {rule} {ours}, and these cascades have {theirs}.")
-        return _in_counts(self.model, view if isinstance(view, View) else view.view(), level, at)
+        view = view if isinstance(view, View) else view.view()
+        if self.protocol.any_age and (view.queries["age"] >= self.protocol.horizon).any():
+            raise InputError(
+                f"{self.path} forecasts only cascades younger than {self.protocol.duration(self.protocol.horizon)}."
+            )
+        return forecast_table(self.model, view, level, at, over, explain)
 
 
 def train(
     shards: str | Path | Shards,
-    model: str = DEFAULT_MODEL,
+    model: str = "",
     *,
     progress: Progress = silent,
     keep_interrupted: bool = False,
@@ -91,38 +116,30 @@ def train(
     asked.check()
     require_device(asked.device)
     shards = shards if isinstance(shards, Shards) else Shards(shards)
-    if not (len(shards.rows("train")) and len(shards.rows("val"))):
-        raise InputError(f"{shards.path} has only {len(shards)} cascades, too few to fill train and val: prepare more.")
-
-    kind = model_class(model)
-    fitted = kind(asked.chosen_settings(), shards.protocol, asked.device)
+    protocol, began = shards.protocol, time.perf_counter()
+    asked = asked.for_protocol(protocol)
     fitting = Fitting(int(asked.seed), progress, keep_interrupted)
-    began, known = time.perf_counter(), np.union1d(shards.rows("train"), shards.rows("val"))
-    fitted.fit(shards.view(known), shards.labels(known), fitting)
-    seconds = time.perf_counter() - began
-    progress("Scoring", 1.0)
-    forecasts = _in_counts(fitted, shards.view(), LEVEL, ())
-    predictions = shards.cascades.select("cascade_id", "split", "growth").hstack(forecasts)
+    fitted, predictions, scores, learned = (_at_any_age if protocol.any_age else _at_window)(shards, asked, fitting)
     metrics = {
-        "model": model,
-        "target": shards.protocol.target,
-        **({"level": LEVEL} if kind.gives_ranges else {}),
-        **score_splits(predictions, shards.protocol.target),
-        "seconds": seconds,
+        "model": asked.model,
+        "target": protocol.target,
+        **({"level": LEVEL} if fitted.gives_ranges else {}),
+        **scores,
+        "seconds": time.perf_counter() - began,
         "interrupted": fitting.interrupted,
         "facts": fitted.facts,
     }
     record = {
         **recipe(shards, asked),
-        "protocol": shards.protocol.to_json(),
-        "gives_ranges": kind.gives_ranges,
+        "protocol": protocol.to_json(),
+        "gives_ranges": fitted.gives_ranges,
         "libraries": {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules},
         "needs": list(fitted.needs),
-        "most_observed": shards.cascades["observed"][shards.rows("train")].max(),
+        **learned,
     }
     files = {METRICS: json.dumps(metrics, indent=1).encode(), PREDICTIONS: table_bytes(predictions)}
-    folder = _new_folder(model) if asked.out is None else Path(asked.out)
-    flaw = "interrupted" if fitting.interrupted else "diverged" if _diverged(metrics) else None
+    folder = _new_folder(asked.model) if asked.out is None else Path(asked.out)
+    flaw = "interrupted" if fitting.interrupted else "diverged" if diverged(metrics) else None
     if spared := flaw and _holds_finished_run(folder):
         folder = folder.with_name(f"{folder.name}.{flaw}")
     write_run(folder, record, files | to_files(fitted.fitted))
@@ -132,6 +149,47 @@ def train(
             f"in {folder}. Check its settings, such as learning_rate."
         )
     return Run(folder, asked.device)
+
+
+def fit_model(cascades: Cascades, asked: TrainOptions, fitting: Fitting) -> Model:
+    """Fit what `cascade-train` saves for any-age shards: one model, on all that these cascades hold."""
+    kind = model_class(asked.model)
+    if not kind.any_age:
+        raise InputError(
+            f"{asked.model} needs one fixed window, and these shards were made with --window any: "
+            "give --model ensemble, or prepare them with a window, such as --window 1h."
+        )
+    rows, ages = sample_queries(cascades, fitting.seed)
+    require_closed(cascades, rows)
+    model = kind(asked.chosen_settings(), cascades.protocol, asked.device)
+    model.fit(replace(cascades.view(rows, ages), cascades=cascades), cascades.labels(rows, ages), fitting)
+    return model
+
+
+def _at_any_age(shards: Shards, asked: TrainOptions, fitting: Fitting) -> _Trained:
+    cascades = shards.any_age()
+    model = fit_model(cascades, asked, fitting)
+    scoring = Fitting(fitting.seed, lambda what, share: fitting.progress(f"Forward score: {what}", share))
+    predictions, scores = score_any_age(model, cascades, LEVEL, lambda earlier: fit_model(earlier, asked, scoring))
+    rows = np.arange(len(cascades))
+    most = cascades.count_before(rows, np.full(len(rows), shards.protocol.horizon - 1)).max()
+    learned = {"most_observed": int(most), "cascades": len(cascades), "moment": int(cascades.moment)}
+    return model, predictions, {**scores, "hindsight": False}, learned
+
+
+def _at_window(shards: Shards, asked: TrainOptions, fitting: Fitting) -> _Trained:
+    protocol, cascades = shards.protocol, shards.cascades
+    if not (len(shards.rows("train")) and len(shards.rows("val"))):
+        raise InputError(f"{shards.path} has only {len(shards)} cascades, too few to fill train and val: prepare more.")
+    model = model_class(asked.model)(asked.chosen_settings(), protocol, asked.device)
+    known = np.union1d(shards.rows("train"), shards.rows("val"))
+    model.fit(shards.view(known), shards.labels(known), fitting)
+    fitting.progress("Scoring", 1.0)
+    predictions = cascades.select("cascade_id", "split", "growth").hstack(forecast_table(model, shards.view(), LEVEL))
+    posted, train = cascades["posted"].to_numpy(), cascades.filter(split="train")
+    hindsight = (posted[shards.rows("test")] + protocol.window < posted[known].max() + protocol.horizon).any()
+    learned = {"most_observed": train["observed"].max(), "cascades": len(train)}
+    return model, predictions, {**score_splits(predictions, protocol.target), "hindsight": bool(hindsight)}, learned
 
 
 def recipe(shards: Shards, asked: TrainOptions) -> Record:
@@ -154,32 +212,9 @@ def current_run(folder: Path, shards: Shards, asked: TrainOptions) -> Run | None
     return run if recipe(shards, asked).items() <= run.record.items() and not run.metrics["interrupted"] else None
 
 
-def mean_and_range(model: Model, view: View, level: float, horizons: Sequence[int]) -> Array:
-    """Return counts as [queries, horizons, 1], or as [queries, horizons, 3] with the low and the high end."""
-    if not len(view):
-        return np.empty((0, len(horizons), 3 if model.gives_ranges else 1))
-    mean, quantiles = model.predict(view, horizons)
-    ends = [quantiles([(1 - level) / 2, (1 + level) / 2])] if quantiles else []
-    return to_count(np.concatenate([mean[..., None], *ends], -1), model.protocol.target)
-
-
-def _in_counts(model: Model, view: View, level: float, at: Sequence[int]) -> pl.DataFrame:
-    protocol, at = model.protocol, sorted(at) if model.gives_ranges else []
-    horizons = sorted({*at, protocol.horizon})
-    counts = mean_and_range(model, view, level, horizons)
-    endings = {"": protocol.horizon} | {f"_{protocol.duration(horizon)}": horizon for horizon in at}
-    return pl.DataFrame(
-        {
-            name + ending: column
-            for ending, horizon in endings.items()
-            for name, column in zip(("predicted", "low", "high"), counts[:, horizons.index(horizon)].T, strict=False)
-        }
-    )
-
-
-def _diverged(metrics: dict[str, Any]) -> bool:
+def diverged(metrics: dict[str, Any]) -> bool:
     """Whether a model does far worse than the training mean on the very cascades that it was given."""
-    given = metrics["train"], metrics["val"]
+    given = [each for split in ("train", "val") if (each := metrics.get(split)) and each["cascades"]]
     excess = sum(each["cascades"] * (each["msle"] - 1.5 * each["training_mean"]["msle"] - 0.05) for each in given)
     return not excess <= 0  # NaN counts too
 
@@ -189,7 +224,7 @@ def _holds_finished_run(folder: Path) -> bool:
         metrics = Run(folder).metrics
     except InputError:
         return False
-    return not (metrics["interrupted"] or _diverged(metrics))
+    return not (metrics["interrupted"] or diverged(metrics))
 
 
 def _new_folder(model: str) -> Path:

@@ -1,1 +1,1 @@
-"""The recommended forecaster: trees, a Gaussian process and CasSubTS, blended, with ranges and growth curves."""
+"""The recommended forecaster: a distribution of growth for any cascade, at any age or at one fixed window."""

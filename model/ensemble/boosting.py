@@ -1,60 +1,91 @@
-"""Boosted trees that learn the whole growth curve at once, from the features and the history."""
+"""Boosted trees on top of a ridge regression. XGBoost grows them, and they forecast as plain arrays without it."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+import json
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from cassubts.model.ensemble.history import History, fit_history, recall, recall_out_of_fold
-from cassubts.model.ensemble.inputs import Inputs
 from cassubts.model.ridge import apply_ridge, fit_ridge
-from cassubts.model.trees import Trees, TreeSettings
-from cassubts.pipeline.ragged import Array
+from cassubts.pipeline.ragged import Array, offsets_of
+
+if TYPE_CHECKING:
+    from cassubts.model.trees import Trees
 
 _HEAD_START = 0.5  # the trees start from this share of a linear fit, since they draw a slope poorly
+_ROWS_AT_ONCE = 256  # so that the work stays in the processor's cache
 
 
-@dataclass(frozen=True)
-class Boosting:
-    history: History
-    line: dict[str, Array]
-    trees: Trees
+class Forest(NamedTuple):
+    """The nodes of all trees. A leaf is both of its own children."""
+
+    roots: Array
+    children: Array
+    """[nodes, 2]: where a value below the threshold goes, and where any other."""
+    features: Array
+    thresholds: Array
+    values: Array
+    """[nodes, outputs]."""
+    base: Array
+    depth: int
 
     @classmethod
-    def fit(cls, inputs: Inputs, curve: Array, seed: int) -> Self:
-        """Learn `curve`, [cascades, marks]. Each earlier view of a cascade is one more row with the same labels."""
-        cascades, views, _ = inputs.views.shape
-        recalled = recall_out_of_fold(inputs, curve[:, -1], seed)
-        x, y = _rows(inputs, recalled), np.repeat(curve, views, 0)
-        line = fit_ridge(x, y, ridge=100 * views)
-        effort = np.sqrt(cascades)
+    def of(cls, trees: "Trees", depth: int) -> Self:
+        learner = json.loads(trees.booster.save_raw("json"))["learner"]
+        grown = learner["gradient_booster"]["model"]["trees"]
+        base = np.array(json.loads(learner["learner_model_param"]["base_score"]))
+        left, right, features, conditions = (
+            np.concatenate([tree[name] for tree in grown])
+            for name in ("left_children", "right_children", "split_indices", "split_conditions")
+        )
+        sizes, leaf = np.array([len(tree["left_children"]) for tree in grown]), left < 0
+        roots, values = offsets_of(sizes)[:-1], conditions[:, None]
+        if "leaf_weights" in grown[0]:  # a leaf of several outputs has its row there in place of a right child
+            tables = [np.reshape(tree["leaf_weights"], (-1, len(base))) for tree in grown]
+            starts = offsets_of(np.array([len(table) for table in tables]))[:-1]
+            values = np.concatenate(tables)[np.repeat(starts, sizes) + right * leaf]
+        children = np.where(leaf, np.arange(len(leaf)), np.repeat(roots, sizes) + np.array([left, right])).T.copy()
+        return cls(roots, children, features * ~leaf, conditions.astype(np.float32), values, base, depth)
+
+    def predict(self, x: Array) -> Array:
+        """Return [rows, outputs]."""
+        parts = []
+        for rows in np.split(x, np.arange(_ROWS_AT_ONCE, len(x), _ROWS_AT_ONCE)):
+            flat, starts, node = rows.ravel(), np.arange(len(rows))[:, None] * x.shape[1], self.roots
+            for _ in range(self.depth):
+                above = flat.take(starts + self.features.take(node)) >= self.thresholds.take(node)
+                node = self.children.take(2 * node + above)
+            parts.append(self.values.take(node, 0).sum(1))
+        return np.concatenate(parts) + self.base
+
+
+class Boosting(NamedTuple):
+    ridge: dict[str, Array]
+    forest: Forest
+
+    @classmethod
+    def fit(cls, x: Array, growth: Array, cascades: int, seed: int) -> Self:
+        """Rows of one cascade tell little more than one of them, so the settings go by the number of cascades."""
+        from cassubts.model.trees import Trees, TreeSettings
+
+        repeats = len(x) / cascades
+        ridge = fit_ridge(x, growth[:, None], ridge=100 * repeats)
         settings = TreeSettings(
-            rounds=int(min(10 * effort, 500)),
-            learning_rate=0.025 * max(1, effort / 50),
-            min_leaf=8 * views,
-            row_share=0.6 / np.sqrt(views),
+            rounds=int(min(6 * np.sqrt(cascades), 200)),
+            learning_rate=0.045,
+            depth=5 if len(x) > 5000 else 4,
+            min_leaf=10 * repeats,
+            row_share=0.5,
+            column_share=0.25,
             l2=1,
             bins=32,
         )
-        trees = Trees.fit(x, y - _HEAD_START * apply_ridge(line, x), settings=settings, seed=seed)
-        return cls(fit_history(inputs, curve[:, -1]), line, trees)
+        trees = Trees.fit(x, growth - _HEAD_START * apply_ridge(ridge, x)[:, 0], settings=settings, seed=seed)
+        return cls(ridge, Forest.of(trees, settings.depth))
 
-    def predict(self, inputs: Inputs) -> Array:
-        """Return [cascades, marks]."""
-        x = _rows(inputs, recall(self.history, inputs), views=1)
-        return _HEAD_START * apply_ridge(self.line, x) + self.trees.predict(x).reshape(len(x), -1)
-
-    def state(self) -> dict[str, Any]:
-        return {**vars(self), "trees": self.trees.to_array()}
+    def predict(self, x: Array) -> Array:
+        """Return [rows, outputs]."""
+        return _HEAD_START * apply_ridge(self.ridge, x) + self.forest.predict(x)
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**{**state, "trees": Trees.from_array(state["trees"])})
-
-
-def _rows(inputs: Inputs, recalled: Array, views: int | None = None) -> Array:
-    """Return a row for each of every cascade's first `views`: its features, its history and which view it is."""
-    seen = inputs.views[:, :views]
-    cascades, views, features = seen.shape
-    columns = [seen.reshape(-1, features), np.repeat(recalled, views, 0), np.tile(np.arange(views), cascades)[:, None]]
-    return np.hstack(columns, dtype=np.float32)
+    def from_state(cls, state: list[Any]) -> Self:
+        return cls(state[0], Forest(*state[1]))

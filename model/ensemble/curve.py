@@ -1,19 +1,18 @@
-"""The growth curve: log growth up to a few marks between the window and the horizon, and between those marks."""
+"""The growth curve: log growth up to a few marks between a query's moment and the horizon, and between those marks."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.task.protocol import Protocol
 
-MARKS = 6
+SHARES = 0.5 ** np.array([10, 8, 6, 4, 2, 1, 0])
+"""Of the time that is left."""
 
 
-def marks_of(protocol: Protocol, count: int = MARKS) -> Array:
-    """Return whole ticks, evenly spread in log time, the horizon last. A coarse clock gets fewer."""
-    ticks = np.rint(np.geomspace(protocol.window, protocol.horizon, count + 1)).astype(np.int64)
-    return np.unique(ticks[ticks > protocol.window])
+def marks_of(ages: Array, ends: Array | int, shares: Array) -> Array:
+    """Return whole ticks since the post, as [queries, shares]. On a coarse clock, some are equal."""
+    return ages[:, None] + np.ceil((ends - ages)[:, None] * shares - 1e-6).astype(np.int64)
 
 
 def rising(curve: Array) -> Array:
@@ -21,9 +20,10 @@ def rising(curve: Array) -> Array:
     return np.maximum(np.minimum.accumulate(curve[:, ::-1], 1)[:, ::-1], 0)
 
 
-def between_marks(curve: Array, marks: Array, window: int, at: Sequence[int], start: Array | float = 0) -> Array:
-    """Return the curve at any moments. From `start` at the window, counts rise evenly in log time."""
-    knots, counts = np.log(np.append(window, marks)), np.exp2(np.insert(curve, 0, start, 1))
-    place = np.interp(np.log(at), knots, np.arange(len(knots)))
-    before = np.minimum(place.astype(int), len(marks) - 1)
-    return np.log2(counts[:, before] + (place - before) * np.diff(counts)[:, before])
+def between_marks(curve: Array, marks: Array, ages: Array, at: Sequence[int], start: Array | float = 0) -> Array:
+    """Return the curve at any times since the post. From `start` at the moment, counts rise evenly in log time."""
+    knots, counts = np.log(np.column_stack([ages, marks])), np.exp2(np.insert(curve, 0, start, 1))
+    before = (marks[:, None] < np.array(at)[:, None]).sum(-1)
+    (first, last), (low, high) = ([np.take_along_axis(each, before + n, 1) for n in (0, 1)] for each in (knots, counts))
+    left = ((last - np.log(at)) / (last - first)).clip(0, 1)
+    return np.log2(high - left * (high - low)) * (ages[:, None] < at)

@@ -11,7 +11,7 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.sparse.linalg import LinearOperator, cg
 
 from cassubts.model.ensemble.inputs import Inputs
-from cassubts.model.ensemble.kernel import Kernel, fit_kernel, matern
+from cassubts.model.ensemble.kernel import fit_kernel, matern
 from cassubts.pipeline.ragged import Array
 
 _ANCHORS = 512
@@ -19,7 +19,8 @@ _MOST_FOR_KERNEL = 2000
 
 
 class GaussianProcess(NamedTuple):
-    kernel: Kernel
+    scales: Array
+    """Of the first features. Any others are not read."""
     anchors: Array
     """[anchors, features], already scaled."""
     weights: Array
@@ -30,17 +31,17 @@ class GaussianProcess(NamedTuple):
 
     def predict(self, inputs: Inputs) -> Array:
         """Return [cascades, 2]: the forecast from the features, and what the users add to it."""
-        x = inputs.x.astype(np.float64)
-        basis = np.hstack([matern(x * self.kernel.scales, self.anchors)[0], x])
+        x = inputs.x[:, : len(self.scales)].astype(np.float64)
+        basis = np.hstack([matern(x * self.scales, self.anchors)[0], x])
         added = sum((inputs.incidence[role] @ effect for role, effect in self.effects.items()), np.zeros(len(x)))
         return np.column_stack([self.mean + basis @ self.weights, added])
 
 
-def fit_process(inputs: Inputs, growth: Array, seed: int, kernel: Kernel | None = None) -> GaussianProcess:
-    """Choose a kernel, unless one is given, and return the posterior mean."""
+def fit_process(inputs: Inputs, growth: Array, seed: int) -> GaussianProcess:
+    """Choose a kernel, and return the posterior mean."""
     mean, spread = growth.mean(), growth.std() + 1e-6
     y, sample = (growth - mean) / spread, np.random.default_rng(seed).permutation(len(inputs))[:_MOST_FOR_KERNEL]
-    kernel = kernel or fit_kernel(inputs.take(sample), y[sample])
+    kernel = fit_kernel(inputs.take(sample), y[sample])
     smooth, linear, *by_role = kernel.variances.tolist()
 
     scaled = inputs.x * kernel.scales.astype(np.float64)
@@ -59,4 +60,6 @@ def fit_process(inputs: Inputs, growth: Array, seed: int, kernel: Kernel | None 
     of_anchors, of_features = np.split(dual @ basis, [len(anchors)])
     effects = [(variance * (each.T @ dual)).astype(np.float32) for variance, each in roles]
     weights = np.append(whiten @ of_anchors, slope * of_features)
-    return GaussianProcess(kernel, anchors, weights, dict(zip(inputs.incidence, effects, strict=True)), mean)
+    return GaussianProcess(
+        kernel.scales, anchors, weights, dict(zip(inputs.incidence, effects, strict=True)), float(mean)
+    )

@@ -1,98 +1,122 @@
-"""What the trees and the process read of a cascade: the shared features, standardised, and its incidence."""
+"""What the members read of each query: its features, held to their training range and standardised."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import polars as pl
-from scipy.sparse import vstack
 
-from cassubts.model.ensemble.incidence import Incidence, Vocabulary, incidence_of, mentions, vocabulary_of
-from cassubts.model.features import Features, graph_features
-from cassubts.model.ridge import fit_scale
+from cassubts.model.ensemble.history import History
+from cassubts.model.features import Features
+from cassubts.model.features.matrix import FeatureMatrix
+from cassubts.model.features.observed import Observed, observed_features
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards.view import View
 
-_ACTIVITY = ("dynamics.observed", "dynamics.after_50")
+if TYPE_CHECKING:
+    from cassubts.model.ensemble.incidence import Incidence
+
+_ACTIVITY = {"size.observed", "pace.after_50", "dynamics.observed", "dynamics.after_50"}
 _SOFTENED_FROM = 4  # standard deviations
+_AT_ONCE = 16_384  # queries
 
 
 @dataclass(frozen=True)
 class Inputs:
-    views: Array
-    """[cascades, views, features]: each cascade when its window closes, and then at any earlier cuts."""
-    activity: Array
-    """[cascades, 2]: the features for its size and for its recent size."""
+    names: tuple[str, ...]
+    x: Array
+    """[queries, names]."""
+    ages: Array
     beyond: Array
-    """[cascades, 2]: by how many doublings those two lie outside their training range, to which all are held."""
-    incidence: Incidence
+    """[queries, 2]: by how many doublings its size and its recent size lie outside their training range."""
+    incidence: "Incidence" = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(self.views)
+        return len(self.x)
 
     @property
-    def x(self) -> Array:
-        return self.views[:, 0]
+    def activity(self) -> Array:
+        return self.x[:, _activity(self.names)]
 
-    def take(self, cascades: Array) -> "Inputs":
-        incidence = {role: matrix[cascades] for role, matrix in self.incidence.items()}
-        return Inputs(self.views[cascades], self.activity[cascades], self.beyond[cascades], incidence)
+    def take(self, places: Array) -> "Inputs":
+        incidence = {role: matrix[places] for role, matrix in self.incidence.items()}
+        return Inputs(self.names, self.x[places], self.ages[places], self.beyond[places], incidence)
+
+    def spans(self, ends: Array, horizon: int) -> Array:
+        """Describe the time from each query's moment to each of its `ends`, as [queries, ends, 4]."""
+        ahead, doublings = ends - self.ages[:, None], np.log2(ends / self.ages[:, None])
+        return np.stack([np.log2(ahead), doublings, np.log2(doublings), ahead / horizon], -1, dtype=np.float32)
+
+
+def fit_scaler(table: FeatureMatrix, tail: float = 0) -> Array:
+    """Return [4, features]: the mean, the inverse of the standard deviation (0 for a constant), the least and the most.
+
+    The range leaves out `tail` of the queries at either end, except for the two sizes.
+    """
+    sample, sizes = table.values[:: 1 + len(table.values) // 20_000], _activity(table.names)
+    least, most = np.quantile(sample, [tail, 1 - tail], 0)
+    least[sizes], most[sizes] = table.values[:, sizes].min(0), table.values[:, sizes].max(0)
+    held = sample.clip(least, most)
+    spread = held.std(0)
+    return np.array([held.mean(0), (spread > 1e-5) / np.maximum(spread, 0.02), least, most], np.float32)
+
+
+def scaled(table: FeatureMatrix, scaler: Array, ages: Array) -> Inputs:
+    """A value that is not known is taken to be the mean."""
+    mean, inverse, least, most = scaler
+    held, sizes = np.clip(table.values, least, most), _activity(table.names)
+    x = _SOFTENED_FROM * np.arcsinh((held - mean) * (inverse / _SOFTENED_FROM))
+    x[np.isnan(x)] = 0
+    return Inputs(table.names, np.ascontiguousarray(x), ages, table.values[:, sizes] - held[:, sizes])
+
+
+def parts_of(view: View) -> Iterator[View]:
+    if len(view) <= _AT_ONCE:
+        return iter([view])
+    return map(view.take, np.array_split(np.arange(len(view)), 1 + len(view) // _AT_ONCE))
 
 
 @dataclass(frozen=True)
-class Reader:
-    """Turns a view into `Inputs`. It is fitted on training cascades, and never sees a label."""
+class AnyAgeReader:
+    """Turns a view of any-age shards into `Inputs`."""
 
     features: Features
-    vocabulary: Vocabulary
-    first_post: int
-    scaler: Array | None = None
-    """[4, features]: the mean, the inverse of the standard deviation (0 for a constant), the least and the most."""
+    history: History | None
+    scaler: Array
 
     @classmethod
-    def fit(cls, view: View, history: bool, cuts: Sequence[int]) -> tuple[Self, Inputs]:
+    def fit(cls, view: View, history: History | None) -> tuple[Self, Inputs]:
         """Return the reader, and the inputs of these queries."""
-        posted = view.queries["posted"].to_numpy()
-        chunks = view.chunks(users=True) if history else ()
-        vocabulary = vocabulary_of(mentions(graphs, posted[places], view.protocol) for places, graphs in chunks)
-        reader = cls(Features.fit(view), vocabulary, int(posted.min()))
-        views, activity, incidence = reader._unscaled(view, cuts)
-        x = views[:, 0]
-        reader = replace(reader, scaler=np.array([*fit_scale(x, 1e-6).values(), x.min(0), x.max(0)], np.float32))
-        return reader, reader._scaled(views, activity, incidence)
+        reader = cls(Features.fit(view), history, np.empty(0))
+        parts = [reader._table(part) for part in parts_of(view)]
+        table = FeatureMatrix(parts[0].names, np.concatenate([part.values for part in parts]))
+        scaler = fit_scaler(table, tail=0.001)
+        return replace(reader, scaler=scaler), scaled(table, scaler, view.queries["age"].to_numpy())
 
-    def read(self, view: View) -> Inputs:
-        return self._scaled(*self._unscaled(view, ()))
+    def read(self, view: View) -> Iterator[tuple[View, Inputs]]:
+        assert view.cascades is not None
+        reader = replace(self, history=self.history and self.history.extended(view.cascades))
+        for part in parts_of(view):
+            yield part, scaled(reader._table(part), self.scaler, part.queries["age"].to_numpy())
 
-    def _unscaled(self, view: View, cuts: Sequence[int]) -> tuple[Array, list[int], Incidence]:
-        protocol, posted = view.protocol, view.queries["posted"].to_numpy()
-        side = self.features.side_table(view.queries).values
-        side = np.column_stack([side, (posted - self.first_post).astype(np.float32)])
-        places, views, parts = [], [], []
-        for chosen, graphs in view.chunks(users=bool(self.vocabulary)):
-            places.append(chosen)
-            tables = [graph_features(graphs, window) for window in (protocol.window, *cuts)]
-            views.append(np.stack([np.hstack([table.values, side[chosen]]) for table in tables], 1))
-            found = mentions(graphs, posted[chosen], protocol) if self.vocabulary else {}
-            parts.append(incidence_of(found, self.vocabulary, len(chosen)))
-        order = np.argsort(np.concatenate(places))
-        incidence = {role: vstack([part[role] for part in parts], "csr")[order] for role in parts[0]}
-        return np.concatenate(views)[order], [tables[0].names.index(name) for name in _ACTIVITY], incidence
-
-    def _scaled(self, views: Array, activity: list[int], incidence: Incidence) -> Inputs:
-        assert self.scaler is not None
-        mean, inverse, least, most = self.scaler
-        held = np.clip(views[:, 0], least, most)
-        beyond = views[:, 0, activity] - held[:, activity]
-        views[:, 0] = held
-        views = _SOFTENED_FROM * np.arcsinh((views - mean) * (inverse / _SOFTENED_FROM))
-        return Inputs(views, views[:, 0, activity], beyond, incidence)
+    def _table(self, view: View) -> FeatureMatrix:
+        observed = Observed.of(view)
+        columns = observed_features(observed, view.queries, view.protocol.horizon)
+        columns |= self.history.features(observed, view) if self.history else {}
+        return FeatureMatrix.of(columns, len(view)).join(self.features.side_table(view.queries))
 
     def state(self) -> dict[str, Any]:
-        return {**vars(self), "features": self.features.to_json()}
+        return {
+            "features": self.features.to_json(),
+            "history": self.history and self.history.state(),
+            "scaler": self.scaler,
+        }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        vocabulary: dict[str, pl.DataFrame] = {group: ids.rechunk() for group, ids in state["vocabulary"].items()}
-        return cls(Features.from_json(state["features"]), vocabulary, state["first_post"], state["scaler"])
+        history = state["history"] and History.from_state(state["history"])
+        return cls(Features.from_json(state["features"]), history, state["scaler"])
+
+
+def _activity(names: tuple[str, ...]) -> list[int]:
+    return [place for place, name in enumerate(names) if name in _ACTIVITY]

@@ -1,78 +1,73 @@
-"""The forecasters that are blended, fitted on the same cascades. torch is imported only by a run that uses it."""
+"""The forecasters that are blended. Together they set the mean, and the networks give the distribution its shape."""
 
-import math
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self, cast
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from cassubts.model.ensemble.boosting import Boosting
-from cassubts.model.ensemble.gaussian_process import GaussianProcess
+from cassubts.model.ensemble.curve import rising
 from cassubts.model.ensemble.inputs import Inputs
-from cassubts.model.ensemble.kernel import Kernel
-from cassubts.model.interface import Fitting, Model
+from cassubts.model.ensemble.mixture import Mixture
+from cassubts.model.ensemble.network import Network
+from cassubts.model.interface import Model
 from cassubts.model.registry import model_class
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards.view import View
 
 if TYPE_CHECKING:
-    from cassubts.model.neural import Neural
+    from cassubts.model.ensemble.gaussian_process import GaussianProcess
+    from cassubts.model.ensemble.migration import Errors, ErrorsAround
 
-Votes = dict[str, Array]
-"""Forecasts by name, each [cascades, marks], or [cascades, 1] for the horizon alone."""
-
-_PATIENCE = 6
-_MOST_PASSES = 300_000  # cascades times epochs
-
-
-def new_network(ensemble: Model) -> "Neural":
-    kind = model_class("cassubts-plus")
-    return cast("Neural", kind(kind.defaults.parse({"patience": _PATIENCE}), ensemble.protocol, ensemble.device))
-
-
-class Networks:
-    """Trains CasSubTS on any part of the training cascades, which are encoded once. `val` chooses the epoch."""
-
-    def __init__(self, ensemble: Model, view: View, val: Array, curve: Array) -> None:
-        self._ensemble, self._val, self._curve = ensemble, val, curve
-        self._data = new_network(ensemble).on_device(view)
-
-    def fit(self, rows: Array, fitting: Fitting) -> "Neural":
-        network = new_network(self._ensemble)
-        epochs = min(self._ensemble.settings.epochs, math.ceil(_MOST_PASSES / len(rows)))
-        network.settings = replace(network.settings, epochs=epochs)
-        network.fit_encoded(self._data, self._curve, rows, self._val, fitting)
-        return network
+_UNSEEN = 0.15  # what a range gains with each doubling or halving of size past the training cascades
 
 
 @dataclass(frozen=True)
 class Members:
-    boosting: Boosting
-    process: GaussianProcess | None
-    network: "Neural | None"
+    weights: dict[str, Array | float]
+    """Of each vote and of a constant 1: one number, or one for each mark."""
+    trees: Boosting
+    process: "GaussianProcess | None"
+    shape: "Network | Errors"
+    models: dict[str, Model]
+    """Whole models that vote too, by their names in the registry."""
 
-    def vote(self, inputs: Inputs, view: View) -> Votes:
-        """`inputs` are those of `view`."""
-        votes = {"trees": self.boosting.predict(inputs)}
+    def distribution(self, inputs: Inputs, view: View, marks: Array) -> "Mixture | ErrorsAround":
+        """Past the sizes of training, growth follows recent size in proportion, and is less sure."""
+        spans = inputs.spans(marks, view.protocol.horizon)
+        votes = {"constant": 1.0, "trees": self.trees.predict(np.hstack([inputs.x, spans[:, -1]]))}
         if self.process:
-            votes["process"], added = np.hsplit(self.process.predict(inputs), 2)
-            votes |= {"users": added} if self.process.effects else {}
-        if self.network:
-            votes["network"] = self.network.predict(view, [view.protocol.horizon]).mean
-        return votes
+            votes["process"], votes["users"] = np.hsplit(self.process.predict(inputs), 2)
+        votes |= {name: model.predict(view, [view.protocol.horizon]).mean for name, model in self.models.items()}
+        beyond, outside = inputs.beyond[:, 1:], np.abs(inputs.beyond).max(1, keepdims=True)
+        if not isinstance(self.shape, Network):
+            return self.shape.around(rising(self._blend(votes) + beyond), inputs, outside)
+        mixture = self.shape.predict(inputs.x, spans, view.protocol.target)
+        votes["network"] = last = mixture.mean[:, -1:]
+        mean = np.maximum(self._blend(votes), last / 2) * mixture.mean / np.maximum(last, 1e-9)
+        return mixture.stretched(1 + _UNSEEN * outside).moved_to(np.log2(1 + (np.exp2(mean) - 1) * np.exp2(beyond)))
+
+    def _blend(self, votes: dict[str, Any]) -> Array:
+        return np.asarray(sum(weight * votes[name] for name, weight in self.weights.items()))
 
     def state(self) -> dict[str, Any]:
         return {
-            "boosting": self.boosting.state(),
-            "process": self.process and self.process._asdict(),
-            "network": self.network and self.network.fitted,
+            "weights": self.weights,
+            "trees": self.trees,
+            "process": self.process,
+            "network": self.shape,
+            "models": {},
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any], ensemble: Model) -> Self:
-        process = network = None
+        process, models = None, {}
         if state["process"]:
-            process = GaussianProcess(**{**state["process"], "kernel": Kernel(*state["process"]["kernel"])})
-        if state["network"]:
-            network = new_network(ensemble).restore(state["network"])
-        return cls(Boosting.from_state(state["boosting"]), process, network)
+            from cassubts.model.ensemble.gaussian_process import GaussianProcess
+
+            process = GaussianProcess(*state["process"])
+        for name, fitted in state["models"].items():
+            kind = model_class(name)
+            models[name] = kind(kind.defaults, ensemble.protocol, ensemble.device).restore(fitted)
+        shape = state.get("errors") or Network(*state["network"])
+        return cls(state["weights"], Boosting.from_state(state["trees"]), process, shape, models)

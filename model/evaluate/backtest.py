@@ -16,6 +16,7 @@ from cassubts.model.interface import Fitting, Model
 from cassubts.model.registry import model_class
 from cassubts.model.report.folder import write_out
 from cassubts.model.report.spreadsheet import csv_bytes
+from cassubts.model.run import fit_model
 from cassubts.model.state import table_bytes
 from cassubts.model.target import to_count
 from cassubts.model.train_options import TrainOptions
@@ -128,10 +129,14 @@ def _forecast(
     cascades: Cascades, queries: pl.DataFrame, training: TrainOptions, fitting: Fitting
 ) -> Iterator[pl.DataFrame]:
     """Forecast the queries of one origin: with one fit, or, for a fixed-window model, with one for each age."""
-    known = cascades.until(queries["origin"][0])
-    for some in queries.partition_by("age"):
-        rows, age = some["row"].to_numpy(), some["age"][0]
-        logs = _at_one_age(known.at(age), cascades.at(age).view(rows, age), training, fitting)
+    known, any_age = cascades.until(queries["origin"][0]), model_class(training.model).any_age
+    for some in [queries] if any_age else queries.partition_by("age"):
+        rows, ages = some["row"].to_numpy(), some["age"].to_numpy()
+        if any_age:
+            logs = _distribution(fit_model(known, training, fitting), cascades.view(rows, ages))
+        else:
+            age = int(ages[0])
+            logs = _at_one_age(known.at(age), cascades.at(age).view(rows, age), training, fitting)
         if not np.isfinite(logs).all():
             raise InputError("Some of its forecasts are not numbers: check its settings.")
         counts = to_count(logs, cascades.protocol.target)
@@ -145,7 +150,7 @@ def _forecast(
 
 def _distribution(model: Model, view: View) -> Array:
     """Return the mean log growth, followed by its quantiles if the model has any: [queries, 1 or 20]."""
-    mean, quantiles = model.predict(view, [model.protocol.horizon])
+    mean, quantiles, *_ = model.predict(view, [model.protocol.horizon])
     return np.hstack([mean, quantiles(LEVELS.tolist())[:, 0]]) if quantiles else mean
 
 

@@ -45,18 +45,18 @@ def score_range(growth: Array, low: Array, high: Array, target: Target) -> dict[
 def score_splits(predictions: pl.DataFrame, target: Target) -> dict[str, Any]:
     """Return each split's scores, with those of always predicting the training mean under `training_mean`."""
     mean = to_count(to_log(predictions.filter(split="train")["growth"].to_numpy(), target).mean(), target)
-    scores = {}
-    for split in ("train", "val", "test"):
-        part = predictions.filter(split=split)
-        growth = part["growth"].to_numpy().astype(np.float64)
-        bounds = [part[name].to_numpy() for name in ("low", "high") if name in part.columns]
-        scores[split] = {
-            "cascades": len(part),
-            **score(growth, part["predicted"].to_numpy(), target),
-            **(score_range(growth, bounds[0], bounds[1], target) if bounds else {}),
-            "training_mean": score(growth, np.full(len(part), mean), target),
-        }
-    return scores
+    return {split: score_part(predictions.filter(split=split), mean, target) for split in ("train", "val", "test")}
+
+
+def score_part(part: pl.DataFrame, training_mean: Array, target: Target) -> dict[str, Any]:
+    growth = part["growth"].to_numpy().astype(np.float64)
+    bounds = [part[name].to_numpy() for name in ("low", "high") if name in part.columns]
+    return {
+        "cascades": len(part),
+        **score(growth, part["predicted"].to_numpy(), target),
+        **(score_range(growth, bounds[0], bounds[1], target) if bounds else {}),
+        "training_mean": score(growth, np.full(len(part), training_mean), target),
+    }
 
 
 def _mean(values: Array) -> float | None:

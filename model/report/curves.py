@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
+from cassubts.model.forecast_table import mean_and_range
 from cassubts.model.report.figures import COLOURS, GREY, INK, render
-from cassubts.model.run import Run, mean_and_range
+from cassubts.model.run import Run
+from cassubts.pipeline.ragged import Ragged
 from cassubts.pipeline.shards.view import View
 from cassubts.pipeline.task.durations import UNITS
 
@@ -18,25 +20,25 @@ _MOMENTS = 40
 def plot_curves(run: Run, view: View, level: float, at: Sequence[int], ending: str, creator: str) -> bytes:
     """Return a file with a panel for each of the first queries, and a dot at each moment of `at`."""
     protocol, shown = run.protocol, view.take(np.arange(min(len(view), MOST_PANELS)))
-    grid = np.geomspace(protocol.window, protocol.horizon, _MOMENTS).round().astype(int).tolist()
-    moments = sorted({*grid, *at, protocol.horizon} - {protocol.window})
-    growth = mean_and_range(run.model, shown, level, moments)
-    curves = shown.queries["observed"].to_numpy()[:, None, None] + np.pad(growth, [(0, 0), (1, 0), (0, 0)])
-    events = shown.graphs().events
-    units = UNITS[protocol.clock]
+    ages, observed = (shown.queries[name].to_numpy() for name in ("age", "observed"))
+    grid = np.geomspace(ages, protocol.horizon, _MOMENTS).round().astype(int)
+    moments = np.unique(np.r_[grid.ravel(), list(at), protocol.horizon].astype(int))
+    growth = mean_and_range(run.model.predict(shown, moments.tolist()), level, protocol.target)
+    events, units = _events(shown), UNITS[protocol.clock]
     unit = next((name for name, size in units.items() if protocol.horizon >= 3 * size), list(units)[-1])
-    times = np.array([protocol.window, *moments]) / units[unit]
-    dots = [1 + moments.index(moment) for moment in {*at, protocol.horizon}]
     across = min(len(shown), 3 if len(shown) != 4 else 2)
     down = math.ceil(len(shown) / across)
 
     def draw(figure: Figure) -> None:
         for panel, cascade_id in enumerate(shown.queries["cascade_id"]):
             axes = figure.add_subplot(down, across, panel + 1)
-            seen = events["time"][(events.owner == panel) & events["counted"]] / units[unit]
-            steps = np.unique(np.append(seen, times[0]))
-            axes.step(steps, np.searchsorted(seen, steps, "right"), where="post", color=INK, label="observed")
-            predicted, low, high = curves[panel].T
+            age, ahead = ages[panel], moments >= ages[panel]
+            seen = events["time"][(events.owner == panel) & (events["time"] < age)]
+            steps, times = np.unique(np.append(seen, age)), moments[ahead] / units[unit]
+            counts = np.searchsorted(seen, steps, "right")
+            axes.step(steps / units[unit], counts, where="post", color=INK, label="observed")
+            predicted, low, high = observed[panel] + growth[panel, ahead].T
+            dots = np.isin(moments[ahead], [*at, protocol.horizon]).tolist()
             axes.plot(times, predicted, "-o", markevery=dots, markersize=4, color=COLOURS[0], label="forecast")
             axes.fill_between(times, low, high, color=COLOURS[0], alpha=0.18, lw=0, label=f"{100 * level:g}% range")
             axes.axvline(times[0], color=GREY, linestyle=":", linewidth=1)
@@ -48,3 +50,10 @@ def plot_curves(run: Run, view: View, level: float, at: Sequence[int], ending: s
         figure.supylabel("events so far", fontsize="medium")
 
     return render(draw, ending, 0.8 + 2.4 * down, max(3.4 * across, 5.0), {"Creator": creator})
+
+
+def _events(view: View) -> Ragged:
+    if view.cascades:
+        return view.cascades.events(view.rows)
+    events = view.graphs().events
+    return events.where(events["counted"])

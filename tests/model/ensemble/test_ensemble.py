@@ -13,7 +13,7 @@ QUICK = {"network": False}
 
 
 def logs(run, view, at):
-    mean, quantiles = run.model.predict(view, at)
+    mean, quantiles, *_ = run.model.predict(view, at)
     return mean, *np.moveaxis(quantiles([0.05, 0.95]), -1, 0)
 
 

@@ -1,0 +1,62 @@
+"""Which queries an any-age model learns from: each cascade at ages spread over its life, as far as it was followed."""
+
+import numpy as np
+
+from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.ragged import Array, run_starts
+from cassubts.pipeline.shards.cascades import Cascades
+from cassubts.pipeline.shards.ids import hash_ids
+from cassubts.pipeline.task.durations import UNITS, Clock
+
+_MOST_QUERIES = 100_000
+_LEAST_CLOSED = 3  # cascades
+_RECENCY = 2  # where queries must be left out, the latest cascade's are kept e**2 times as often as the first's
+
+
+def sample_queries(cascades: Cascades, seed: int) -> tuple[Array, Array]:
+    """Return rows and ages, by post time and then by age. They depend on the data alone, and never on its order.
+
+    Ages are even in log time, and are drawn with no regard to what came after them.
+    """
+    protocol, table, rng = cascades.protocol, cascades.table, np.random.default_rng(seed)
+    order = np.lexsort((hash_ids(table["cascade_id"]), table["posted"].to_numpy()))
+    each, early = int(np.clip(4 * _MOST_QUERIES // max(len(order), 1), 2, 24)), max(protocol.horizon / 300, 1)
+    shares = (np.arange(each) + rng.random((len(order), each))) / each
+    ages = 1 + (early * ((protocol.horizon - 1) / early + 1) ** shares - early).astype(np.int64)
+    kept = askable(cascades, order, ages) & (np.diff(ages, prepend=0) > 0)
+    place, ages = np.nonzero(kept)[0], ages[kept]
+    chosen = np.sort(
+        np.argsort(rng.exponential(size=len(place)) / np.exp(_RECENCY * place / max(len(order), 1)))[:_MOST_QUERIES]
+    )
+    return order[place[chosen]], ages[chosen]
+
+
+def askable(cascades: Cascades, rows: Array, ages: Array) -> Array:
+    """Mark which of `ages`, [rows, any], are in the cohort and have some growth to learn from."""
+    protocol, observed = cascades.protocol, cascades.count_before(rows, ages)
+    followed = np.minimum(cascades.table["followed"].to_numpy()[rows, None], protocol.horizon)
+    return (ages < followed) & (observed >= protocol.min_observed) & (observed <= (protocol.max_observed or np.inf))
+
+
+def round_down(ticks: int, clock: Clock) -> int:
+    """Return a whole number of the largest unit that fits."""
+    return next(ticks - ticks % size for size in UNITS[clock].values() if size <= ticks)
+
+
+def require_closed(cascades: Cascades, rows: Array) -> None:
+    """Refuse queries of which too few were followed to the horizon, and say what would do."""
+    protocol, followed = cascades.protocol, cascades.table["followed"].to_numpy()
+    closed = int((followed[rows[run_starts(rows)]] >= protocol.horizon).sum())
+    if closed >= _LEAST_CLOSED:
+        return
+    horizon, longest = protocol.duration(protocol.horizon), np.sort(followed)[-_LEAST_CLOSED:]
+    if len(longest) < _LEAST_CLOSED or longest[0] >= protocol.horizon or longest[0] < 2:
+        raise InputError(
+            f"Only {closed} cascades were followed for {horizon} and had {protocol.min_observed} events or more before "
+            f"then, too few to train on: give more data, or prepare it with a lower --min-observed."
+        )
+    covered, third = (protocol.duration(round_down(max(int(longest[0]) // each, 2), protocol.clock)) for each in (1, 3))
+    raise InputError(
+        f"The data is too short to learn growth up to {horizon}: it follows its first cascades for only "
+        f"{covered}. Give more data, or prepare it with --horizon {third}, which leaves room for a backtest too."
+    )
