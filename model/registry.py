@@ -31,6 +31,20 @@ MODELS = {
     "casseqgcn": "rivals.casseqgcn:CasSeqGCN",
     "ensemble": "ensemble.model:Ensemble",
 }
+TITLES = {
+    **{
+        title.lower(): title for title in ("CasSubTS", "DeepCas", "DeepHawkes", "CasCN", "CasSeqGCN", "CasFlow", "CTCP")
+    },
+    **{title.lower(): title for title in ("Feature-linear", "Feature-deep", "XGBoost", "Szabo-Huberman", "Hawkes")},
+    "cassubts-plus": "CasSubTS+",
+    "cassubts-no-gat": "A1: no graph attention",
+    "cassubts-no-gru": "A2: no Bi-GRU",
+    "cassubts-no-se": "A3: no SE fusion",
+    "cassubts-no-node-attention": "A4: no node attention",
+    "mean": "Training mean",
+    "ensemble": "Ensemble",
+}
+"""What a paper would call each."""
 
 
 def check_name(name: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import msgspec
 
@@ -19,6 +19,9 @@ Share = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 class Settings:
     """Subclass this beside the model, and give every field a default."""
 
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {}
+    """What `cascade-compare --tune` searches, on a log scale: from a low to a high end, by name."""
+
     def parse(self, given: Mapping[str, Any]) -> Self:
         """Return these settings with these changes, which may be text as typed on a command line."""
         settings, known = self, [each.name for each in fields(self)]
@@ -30,13 +33,16 @@ class Settings:
                 settings = msgspec.convert(asdict(settings) | {name: builtin(value)}, type(self), strict=False)
             except msgspec.ValidationError as error:
                 expected = str(error).partition(" - at ")[0].replace("`", "")
-                raise InputError(f"Setting {name} = {value}: {expected[0].lower()}{expected[1:]}.") from None
+                several = " Only cascade-compare tries several values." * ("," in str(value))
+                raise InputError(f"Setting {name} = {value}: {expected[0].lower()}{expected[1:]}.{several}") from None
         return settings
 
 
 @dataclass(frozen=True)
 class TrainerSettings(Settings):
     """What the trainer reads. A neural model's settings extend these."""
+
+    ranges: ClassVar = {"learning_rate": (3e-4, 0.1), "weight_decay": (1e-6, 0.01)}
 
     epochs: Count = 100
     """The most that are run."""

@@ -21,7 +21,7 @@ from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.storage.manifest import read_manifest
 
 if TYPE_CHECKING:
-    from cassubts.model.compare.standings import Trial
+    from cassubts.model.compare.trials import Trial
     from cassubts.model.report.page import Grid
 
 Epochs = Annotated[int | None, Option(help="The most epochs to run. Default: each model's.")]
@@ -45,11 +45,18 @@ def main(
     seeds: Annotated[int, Option(help="How many seeds each model is trained with, counting from 0.")] = Plan.seeds,
     epochs: Epochs = None,
     changes: Changes = None,
+    tune: Annotated[int, Option(metavar="N", help="Try N settings of each model on val, with Optuna.")] = 0,
+    jobs: Annotated[int | None, Option(help="How many models train at once. Default: one a core, up to 4.")] = None,
     device: Device = Plan.device,
     version: Version = False,
 ) -> None:
-    """Train models on the same shards and compare them. Run it again to resume: finished runs are kept."""
-    plan = Plan(shards, out, models or DEFAULT_MODELS, seeds, epochs, device, read_settings(changes))
+    """Train models on the same shards and compare them. Run it again to resume: finished runs are kept.
+
+    Give --set several values, such as cascn.width=16,32, and the one that does best on val is used.
+    """
+    plan = Plan(
+        shards, out, models or DEFAULT_MODELS, seeds, epochs, device, read_settings(changes, several=True), tune, jobs
+    )
     for folder in shards:
         read_manifest(folder)
 
@@ -63,10 +70,10 @@ def main(
         raise InputError(f"{failed} of {len(done.results)} runs failed, as told above. The same command retries them.")
 
 
-def read_settings(changes: list[str] | None) -> dict[str, dict[str, str]]:
+def read_settings(changes: list[str] | None, several: bool = False) -> dict[str, dict[str, str]]:
     settings: dict[str, dict[str, str]] = {}
-    for key, value in read_changes(changes, "cascn.max_nodes=100", dots=1).items():
-        model, _, name = key.partition(".")
+    for key, value in read_changes(changes, "cascn.max_nodes=100", 1, several).items():
+        model, _, name = key.rpartition(".")
         settings.setdefault(model, {})[name] = value
     return settings
 
@@ -76,8 +83,10 @@ def _announce(trial: "Trial") -> None:
         outcome = f"failed. {trial.error}"
     else:
         source = "kept from before" if trial.resumed else f"{trial.metrics['seconds']:.1f} s"
-        outcome = f"test MSLE {trial.metrics['test']['msle']:.3f} ({source})"
-    warn(f"{trial.shards}, {trial.model}, seed {trial.seed}: {outcome}")
+        split = "val" if trial.tried else "test"
+        outcome = f"{split} MSLE {trial.metrics[split]['msle']:.3f} ({source})"
+    which = ", ".join(f"{name}={value}" for name, value in trial.tried.items()) if trial.tried else f"seed {trial.seed}"
+    warn(f"{trial.shards}, {trial.model}, {which}: {outcome}")
 
 
 def _plain(grid: "Grid") -> str:

@@ -65,14 +65,20 @@ def on_interrupt(outcome: str) -> Iterator[None]:
         raise typer.Exit(130) from None
 
 
-def read_changes(changes: Iterable[str] | None, example: str, dots: int = 0) -> dict[str, str]:
-    """Return the value of each `--set NAME=VALUE` by its name, which must hold at least so many `dots`."""
-    values = {}
+def read_changes(changes: Iterable[str] | None, example: str, dots: int = 0, several: bool = False) -> dict[str, str]:
+    """Return the value of each `--set NAME=VALUE` by its name, which must hold at least so many `dots`.
+
+    The values of a name that is given twice are joined with commas if there may be `several`.
+    """
+    values: dict[str, str] = {}
     for change in changes or ():
-        name, equals, value = change.partition("=")
+        name, equals, value = map(str.strip, change.partition("="))
         if not equals or name.count(".") < dots:
             raise InputError(f"--set {change}: give a name and a value, such as --set {example}.")
-        values[name.strip()] = value.strip()
+        model, dot, setting = name.rpartition(".")
+        if (name := model + dot + setting.replace("-", "_")) in values and not several:
+            raise InputError(f"--set gives {name} twice: keep one. Only cascade-compare tries several values.")
+        values[name] = f"{values[name]},{value}" if name in values else value
     return values
 
 

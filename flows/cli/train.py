@@ -53,6 +53,8 @@ def main(
         return
     options = asdict(_read_config(config) if config else _Config())
     changed = as_fields(shell.read_changes(changes, "patience=20"), "--set")
+    if twice := [name for name in SHORTHANDS if name in changed and flags[name] is not None]:
+        raise InputError(f"--{twice[0].replace('_', '-')} and --set both give {twice[0]}: keep one.")
     options["settings"] |= changed
     options |= dict.fromkeys(changed.keys() & SHORTHANDS)  # --set overrides the file too
     options |= {name: value for name, value in flags.items() if value is not None}

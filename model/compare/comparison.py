@@ -1,20 +1,23 @@
 """A comparison as users call it: shard folders in; runs, tables and a report out."""
 
-from collections.abc import Callable, Sequence
+import os
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, as_completed
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import loky
 import polars as pl
 
 from cassubts.model.compare import tables
 from cassubts.model.compare.page import report
-from cassubts.model.compare.plan import COMMAND, REPORT, RESULTS, TABLES, Plan
-from cassubts.model.compare.standings import Standings, Trial, run_trial
+from cassubts.model.compare.plan import COMMAND, REPORT, RESULTS, SEARCH, TABLES, Plan
+from cassubts.model.compare.standings import Standings
+from cassubts.model.compare.trials import Trial, trials_of
 from cassubts.model.devices import require_device
-from cassubts.model.registry import choose_settings
 from cassubts.model.report.folder import write_out
 from cassubts.model.report.page import Grid
 from cassubts.model.report.spreadsheet import csv_bytes
@@ -22,11 +25,15 @@ from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.shards import Shards
 from cassubts.pipeline.stages.runner import Progress, silent
 
+_MOST_JOBS = 4
+
 
 class Comparison(NamedTuple):
     results: pl.DataFrame
     """The rows of `results.csv`."""
     overview: Grid
+    search: pl.DataFrame
+    """The rows of `search.csv`."""
 
 
 def compare(
@@ -42,32 +49,62 @@ def compare(
     folders = [shards] if isinstance(shards, str | Path) else shards
     plan = replace(folders, **options) if isinstance(folders, Plan) else Plan(folders, **options)
     require_device(plan.device)
-    models = plan.models
-    for model, changes in plan.settings.items():
-        choose_settings(model, plan.epochs, changes)
     opened = {name: _open(path) for name, path in plan.named_shards().items()}
-    wanted = list(product(opened, models, range(plan.seeds)))
-    trials: list[Trial] = []
+    heard: list[Trial] = []
 
-    def advance(trial: str, what: str, share: float | None) -> None:
-        progress(f"{trial}: {what}", (len(trials) + (share or 0)) / len(wanted))
+    def advance(what: str, share: float | None) -> None:
+        progress(what, sum(not trial.tried for trial in heard) / (len(opened) * len(plan.models) * plan.seeds))
 
-    for name, model, seed in wanted:
-        trials.append(run_trial(plan, name, opened[name], model, seed, partial(advance, f"{model}, seed {seed}")))
-        finished(trials[-1])
+    for trial in _trials(plan, opened, advance):
+        heard.append(trial)
+        finished(trial)
+    heard.sort(key=lambda trial: (list(opened).index(trial.shards), plan.models.index(trial.model)))
+    trials, searched = [each for each in heard if not each.tried], [each for each in heard if each.tried]
     if all(trial.error for trial in trials):
         raise InputError(f"Every run failed, so no report is written. The first: {trials[0].error}")
 
     progress("Writing the report", 1.0)
     every = [Standings(name, opened[name], [trial for trial in trials if trial.shards == name]) for name in opened]
-    results, overview = tables.results(trials), tables.overview(every, models)
+    done = Comparison(tables.results(trials), tables.overview(every, plan.models), tables.search(searched))
     files = {
-        RESULTS: csv_bytes(results),
-        TABLES: tables.latex([overview, *(tables.scores(each) for each in every if each.trials)]).encode(),
-        REPORT: report(every, models, plan.seeds).encode(),
+        RESULTS: csv_bytes(done.results),
+        SEARCH: csv_bytes(done.search),
+        TABLES: tables.latex(every, plan.models).encode(),
+        REPORT: report(every, plan.models, plan.seeds, searched).encode(),
     }
     write_out(Path(plan.out), COMMAND, files)
-    return Comparison(results, overview)
+    return done
+
+
+def _trials(plan: Plan, opened: dict[str, Shards], progress: Progress) -> Iterator[Trial]:
+    """Work on each folder and model in turn, or on several at once, in processes that share the cores."""
+    tasks, threads = list(product(opened, plan.models)), os.environ.get("OMP_NUM_THREADS", "")
+    cores = int(threads) if threads.isdigit() else loky.cpu_count()
+    jobs = min(plan.jobs or min(cores, _MOST_JOBS), len(tasks))
+    if jobs <= 1:
+        for name, model in tasks:
+            yield from trials_of(plan, name, opened[name], model, progress)
+        return
+    shares = dict.fromkeys(("OMP_NUM_THREADS", "POLARS_MAX_THREADS"), str(max(cores // jobs, 1)))
+    deaf = signal.SIGINT, signal.SIG_IGN
+    pool = loky.ProcessPoolExecutor(jobs, initializer=signal.signal, initargs=deaf, env=shares)
+    try:
+        work = [pool.submit(_in_a_worker, plan, name, opened[name].fingerprint, model) for name, model in tasks]
+        progress(f"Training {jobs} models at a time", None)
+        for done in as_completed(work):
+            yield from done.result()
+            progress(f"Training {jobs} models at a time", None)
+    except BrokenExecutor:
+        raise InputError("A training was killed, perhaps for want of memory: resume with --jobs 1.") from None
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _in_a_worker(plan: Plan, name: str, fingerprint: str, model: str) -> list[Trial]:
+    shards = Shards(plan.named_shards()[name])
+    if shards.fingerprint != fingerprint:
+        raise InputError(f"{shards.path} was prepared again during the comparison: run the command again.")
+    return list(trials_of(plan, name, shards, model, silent))
 
 
 def _open(path: Path) -> Shards:

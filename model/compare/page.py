@@ -4,17 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from cassubts.model.compare import charts, tables
 from cassubts.model.compare.standings import Standings
+from cassubts.model.compare.trials import Trial
 from cassubts.model.report.intervals import DRAWS, LEVEL
 from cassubts.model.report.page import Block, Facts, Finding, Grid, Note, Section, render
 
 
-def report(every: Sequence[Standings], models: Sequence[str], seeds: int) -> str:
+def report(every: Sequence[Standings], models: Sequence[str], seeds: int, searched: Sequence[Trial]) -> str:
     scored = [standings for standings in every if standings.trials]
     summary: list[Block] = [*map(_finding, scored), *_notes(every), tables.overview(every, models)]
     sections = [
         Section("Summary", summary),
         *(Section(standings.name, list(_evidence(standings))) for standings in scored),
-        Section("Protocol", list(_protocol(every))),
+        Section("Protocol", list(_protocol(every, searched))),
     ]
     counts = (len(models), "model"), (seeds, "seed"), (len(every), "shard folder")
     subtitle = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for count, noun in counts)
@@ -54,7 +55,7 @@ def _caps(standings: Standings) -> Iterator[tuple[str, str, int]]:
 
 def _evidence(standings: Standings) -> Iterator[Block]:
     yield f"{standings.shards.protocol}. Scores are on the {len(standings.actual):,} test cascades."
-    yield tables.scores(standings)
+    yield from tables.scores(standings)
     if len(standings.ranking) > 1:
         yield charts.gaps_from_best(standings)
     if standings.ablations:
@@ -64,7 +65,7 @@ def _evidence(standings: Standings) -> Iterator[Block]:
     yield charts.training_time(standings)
 
 
-def _protocol(every: Sequence[Standings]) -> Iterator[Block]:
+def _protocol(every: Sequence[Standings], searched: Sequence[Trial]) -> Iterator[Block]:
     yield (
         "Every model reads the same shards, learns from train, stops on val, and is scored on test by the same code. "
         "Its input ends at the window. Growth is the number of events from the window to the horizon, and MSLE is "
@@ -78,12 +79,19 @@ def _protocol(every: Sequence[Standings]) -> Iterator[Block]:
     facts = [_facts(standings) for standings in every]
     rows = [[name, *(each[name] for each in facts)] for name in facts[0]]
     yield Grid(["", *(standings.name for standings in every)], rows, "The shards.", labels=1 + len(every))
-    settings = {model: trials[0].settings for standings in every for model, trials in standings.trials.items()}
+    yield tables.data_sets(every)
+    if searched:
+        yield f"Settings were chosen on val, at seed 0, from {len(searched):,} tries in all, which search.csv lists."
+    folders: dict[tuple[str, str], list[str]] = {}
+    for standings in every:
+        for model, (trial, *_) in standings.trials.items():
+            chosen = ", ".join(f"{name}={value}" for name, value in trial.settings.items() if value is not None)
+            folders.setdefault((model, chosen or "none"), []).append(standings.name)
     yield "The settings of each model:"
     yield Facts(
         {
-            model: ", ".join(f"{name}={value}" for name, value in chosen.items() if value is not None) or "none"
-            for model, chosen in settings.items()
+            model + f" on {', '.join(names)}" * (len(names) < len(every)): chosen
+            for (model, chosen), names in folders.items()
         }
     )
 
@@ -98,7 +106,6 @@ def _facts(standings: Standings) -> dict[str, str]:
         "Horizon": protocol.duration(protocol.horizon),
         "Cohort": f"{sizes} observed{hours}",
         "Split": protocol.split + (f", seed {protocol.seed}" if protocol.split == "random" else ""),
-        "Cascades": ", ".join(f"{count:,} {name}" for name, count in shards.manifest["counts"]["splits"].items()),
         "Target": protocol.target,
         "Sampling": protocol.sampling,
         "Touched by a cap": ", ".join(f"{count:,} in {model}" for model, _, count in _caps(standings)) or "no caps",

@@ -1,12 +1,16 @@
 """The comparison's tables, for the page, the terminal, `results.csv` and LaTeX."""
 
+import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
-from cassubts.model.compare.standings import Spread, Standings, Trial
-from cassubts.model.evaluate.metrics import SCORES
+from cassubts.model.compare.standings import Spread, Standings
+from cassubts.model.compare.trials import Trial
+from cassubts.model.evaluate.metrics import PUBLISHED_SCORES, SCORES
+from cassubts.model.registry import TITLES
 from cassubts.model.report.page import Cell, Grid
 
 LEVEL_MARK = "†"
@@ -21,17 +25,44 @@ _SPECIAL = str.maketrans(
 
 def results(trials: Sequence[Trial]) -> pl.DataFrame:
     """Return a row for each shard folder, model and seed. The scores are on `test`, but for `val_msle`."""
+    scores = dict.fromkeys([*SCORES, "val_msle", "seconds"], float)
+    schema = {"shards": str, "model": str, "seed": int, **scores, "capped": int, "run": str, "error": str}
+    return pl.DataFrame([*map(_row, trials)], {**schema, **dict.fromkeys(PUBLISHED_SCORES, float), "settings": str})
 
-    def scores(trial: Trial) -> list[float | None]:
-        if trial.error:
-            return [None] * (len(SCORES) + 3)
-        metrics = trial.metrics
-        test = [metrics["test"][name] for name in SCORES]
-        return [*test, metrics["val"]["msle"], metrics["seconds"], metrics["facts"].get("capped", 0)]
 
-    schema = {"shards": str, "model": str, "seed": int, **dict.fromkeys([*SCORES, "val_msle", "seconds"], float)}
-    rows = [[each.shards, each.model, each.seed, *scores(each), each.run, each.error] for each in trials]
-    return pl.DataFrame(rows, {**schema, "capped": int, "run": str, "error": str}, orient="row")
+def search(trials: Sequence[Trial]) -> pl.DataFrame:
+    """Return a row for each setting that was tried. It has no test scores, so that none can sway a choice."""
+    schema = {"shards": str, "model": str, "tried": str, "val_msle": float, "seconds": float, "run": str, "error": str}
+    return pl.DataFrame([_row(trial) | {"tried": json.dumps(trial.tried, default=str)} for trial in trials], schema)
+
+
+def _row(trial: Trial) -> dict[str, object]:
+    row = {name: getattr(trial, name) for name in ("shards", "model", "seed", "run", "error")}
+    if metrics := trial.metrics:
+        row |= metrics["test"] | {"val_msle": trial.val_msle, "seconds": metrics["seconds"]}
+        row |= {"capped": metrics["facts"].get("capped", 0), "settings": json.dumps(trial.settings)}
+    return row
+
+
+def data_sets(every: Sequence[Standings]) -> Grid:
+    """Return the statistics of each shard folder, as in Table 1 of the CasSubTS paper."""
+
+    def statistics(cascades: pl.DataFrame) -> dict[str, str]:
+        means = {"Nodes": "nodes", "Edges": "edges", "Observed events": "observed", "Growth": "growth"}
+        return {
+            "Cascades": f"{len(cascades):,}",
+            **{f"in {name}": f"{len(cascades.filter(split=name)):,}" for name in ("train", "val", "test")},
+            **{f"{label} in all": f"{cascades[means[label]].cast(pl.Int64).sum():,}" for label in ("Nodes", "Edges")},
+            **{f"{label}, mean": f"{cascades[name].mean():,.1f}" for label, name in means.items()},
+            "Growth, median": f"{cascades['growth'].median():,.0f}",
+            "No growth": f"{(cascades['growth'] == 0).mean():.1%}",
+        }
+
+    columns = [statistics(standings.shards.cascades) for standings in every]
+    rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
+    return Grid(
+        ["", *(each.name for each in every)], rows, "The data sets. Nodes and edges are those inside the window."
+    )
 
 
 def overview(every: Sequence[Standings], models: Sequence[str]) -> Grid:
@@ -41,17 +72,27 @@ def overview(every: Sequence[Standings], models: Sequence[str]) -> Grid:
     return Grid(["Model", *(standings.name for standings in every)], rows, caption)
 
 
-def scores(standings: Standings) -> Grid:
-    """Return every test score on one shard folder, the best model first."""
-    rows = [
-        [Cell(model), _msle(standings, model), *(_cell(standings.score(model, name)) for name in list(SCORES)[1:])]
-        for model in standings.ranking
+def scores(standings: Standings) -> list[Grid]:
+    """Return every test score on one shard folder, the best model first: the CasSubTS paper's, and then its rivals'."""
+
+    def grid(headings: dict[str, str], note: str) -> Grid:
+        rows = [
+            [
+                Cell(model),
+                *(
+                    _msle(standings, model) if name == "msle" else _cell(standings.score(model, name))
+                    for name in headings
+                ),
+            ]
+            for model in standings.ranking
+        ]
+        caption = f"Test scores on {standings.name}: mean and standard deviation over seeds. {note}"
+        return Grid(["Model", *headings.values()], rows, caption)
+
+    return [
+        grid(SCORES, f"{_MARKS} MAPE is a fraction, and leaves out zero growth."),
+        grid(PUBLISHED_SCORES, "These are the scores of the papers on CasFlow and CTCP, all on the log scale."),
     ]
-    caption = (
-        f"Test scores on {standings.name}: mean and standard deviation over seeds. {_MARKS} "
-        "MAPE is a fraction, and leaves out zero growth."
-    )
-    return Grid(["Model", *SCORES.values()], rows, caption)
 
 
 def _cell(score: Spread | None) -> Cell:
@@ -65,9 +106,12 @@ def _msle(standings: Standings, model: str) -> Cell:
     return Cell(f"{mark}{standings.score(model, 'msle'):.3f}", strong=model == standings.ranking[0])
 
 
-def latex(grids: Iterable[Grid]) -> str:
-    """Every string is text: none is read as a command."""
-    return "\n\n".join([r"% Needs \usepackage{booktabs}.", *map(_latex_table, grids)]) + "\n"
+def latex(every: Sequence[Standings], models: Sequence[str]) -> str:
+    """Return every table, with the models' proper names. Every string is text: none is read as a command."""
+    grids = [overview(every, models), *(grid for each in every if each.trials for grid in scores(each))]
+    titled: dict[str | Cell, Cell] = {Cell(model): Cell(title) for model, title in TITLES.items()}
+    grids = [replace(grid, rows=[[titled.get(model, model), *rest] for model, *rest in grid.rows]) for grid in grids]
+    return "\n\n".join([r"% Needs \usepackage{booktabs}.", *map(_latex_table, [data_sets(every), *grids])]) + "\n"
 
 
 def _latex_table(grid: Grid) -> str:

@@ -17,17 +17,23 @@ SCORES = {
     "mape_count": "MAPE count",
 }
 """The heading of each score, by its key."""
+PUBLISHED_SCORES = {"mape_casflow": "MAPE (CasFlow)", "male": "MALE", "pearson": "Pearson"}
+"""Those that the papers on CasFlow and CTCP add."""
 
 
 def score(growth: Array, predicted: Array, target: Target) -> dict[str, float | None]:
-    """Return MSLE, and R² and MAPE (as a fraction) on both scales. A score that is undefined is None."""
+    """Return `SCORES` and `PUBLISHED_SCORES`. MAPE is a fraction. A score that is undefined is None."""
     actual_log, predicted_log = to_log(growth, target), to_log(predicted, target)
+    true, forecast = np.maximum(growth, 1), np.maximum(predicted, 1)
     return {
         "msle": _mean((predicted_log - actual_log) ** 2),
         "r2_log": _r2(actual_log, predicted_log),
         "r2_count": _r2(growth, predicted),
         "mape_log": _mape(actual_log, predicted_log),
         "mape_count": _mape(growth, predicted),
+        "mape_casflow": _mean(np.abs(np.log2((forecast + 1) / (true + 1))) / np.log2(true + 2)),
+        "male": _mean(np.abs(predicted_log - actual_log)),
+        "pearson": _pearson(actual_log, predicted_log),
     }
 
 
@@ -66,6 +72,11 @@ def _mean(values: Array) -> float | None:
 def _r2(actual: Array, predicted: Array) -> float | None:
     varies = len(actual) and np.ptp(actual) > 0
     return float(1 - np.mean((predicted - actual) ** 2) / actual.var()) if varies else None
+
+
+def _pearson(actual: Array, predicted: Array) -> float | None:
+    both_vary = len(actual) and np.ptp(actual) > 0 and np.ptp(predicted) > 1e-9
+    return float(np.corrcoef(actual, predicted)[0, 1]) if both_vary else None
 
 
 def _mape(actual: Array, predicted: Array) -> float | None:

@@ -5,7 +5,7 @@ Chen and Guestrin, "XGBoost: A Scalable Tree Boosting System", KDD 2016. `val` d
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from cassubts.model.interface import Fitting, Forecast, Model
 from cassubts.model.rivals.simple import features_of
@@ -16,6 +16,8 @@ from cassubts.pipeline.shards.view import Labels, View
 
 @dataclass(frozen=True)
 class XGBoostSettings(Settings):
+    ranges: ClassVar = {"learning_rate": (0.005, 0.3), "depth": (2, 8), "min_leaf": (1.0, 100.0)}
+
     rounds: Count = TreeSettings.rounds
     """The most trees."""
     learning_rate: Positive = TreeSettings.learning_rate

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import cassubts
 from cassubts.flows.cli.compare import app
-from cassubts.model.compare import charts, standings
+from cassubts.model.compare import charts, trials
 from cassubts.model.compare.plan import Plan
 from cassubts.model.report.page import Picture
 from cassubts.model.rivals.simple import FeatureLinear
@@ -34,14 +34,14 @@ def compare(shard_folder, out):
 @pytest.fixture
 def trainings(monkeypatch):
     """The model and seed of each training. No figure is drawn, which is most of a small comparison's time."""
-    done, train = [], standings.train
+    done, train = [], trials.train
 
     def recorded(shards, model, **options):
         run = train(shards, model, **options)
         done.append((model, options["seed"]))
         return run
 
-    monkeypatch.setattr(standings, "train", recorded)
+    monkeypatch.setattr(trials, "train", recorded)
     monkeypatch.setattr(charts, "picture", lambda draw, caption, height: Picture("data:,", caption))
     return done
 
@@ -159,6 +159,10 @@ def test_a_file_that_is_not_ours_stays(compare, out, trainings):
         (["--set", "ridge=1"], "such as --set cascn.max_nodes=100"),
         ([*QUICK, "--set", "cascn.width=4"], "add it to --models"),
         ([*QUICK, "--set", "feature-linear.rigde=1"], "choose from ridge"),
+        ([*QUICK, "--set", "feature-linear.ridge=1,high"], "ridge = high"),
+        (["--epochs", 1, "--set", "cascn.epochs=2"], "keep one"),
+        (["--tune", -1], "--tune -1"),
+        (["--jobs", 0], "--jobs 0"),
         (["--shards", "nowhere"], "not a shard folder"),
     ],
 )
@@ -172,3 +176,37 @@ def test_python_takes_keywords_or_a_plan(shard_folder, out):
     by_keywords = cassubts.compare(shard_folder, out=out, models="mean,feature-linear", seeds=1).results
     assert by_keywords["model"].to_list() == ["mean", "feature-linear"]
     assert cassubts.compare(Plan([shard_folder], out, ["mean", "feature-linear"], seeds=1)).results.equals(by_keywords)
+
+
+def test_several_values_are_all_tried_and_the_best_on_val_is_kept(compare, out, trainings):
+    result = compare(*QUICK, "--set", "feature-linear.ridge=0.01,300", "--set", "feature-linear.ridge=1e8")
+    assert result.exit_code == 0 and "ridge=1e8: val MSLE" in result.stderr
+    search, results = pl.read_csv(out / "search.csv"), pl.read_csv(out / "results.csv").filter(model="feature-linear")
+    assert [json.loads(each)["ridge"] for each in search["tried"]] == ["0.01", "300", "1e8"]
+    assert search["val_msle"].arg_min() == 1 and "msle" not in search.columns
+    assert [json.loads(each) for each in results["settings"]] == [{"ridge": 300}] * 2
+    assert trainings[2:] == [("feature-linear", 0)] * 3 + [("feature-linear", 1)]
+
+
+def test_tuning_starts_from_the_defaults_spares_what_is_set_and_resumes(compare, out, trainings):
+    options = "--models", "mean,feature-deep", "--seeds", 1, "--epochs", 1, "--set", "feature-deep.weight_decay=0"
+    assert compare(*options, "--tune", 5).exit_code == compare(*options, "--tune", 6).exit_code == 0
+    search, results = pl.read_csv(out / "search.csv"), pl.read_csv(out / "results.csv")
+    assert len(trainings) == 1 + 6 == 1 + search["tried"].n_unique()
+    assert json.loads(search["tried"][0]) == {"learning_rate": 0.01}
+    assert (
+        results["val_msle"][1] == search["val_msle"].min() and json.loads(results["settings"][1])["weight_decay"] == 0
+    )
+
+
+def test_side_by_side_gives_what_one_at_a_time_gives(shard_folder, tmp_path, trainings):
+    options = {"models": "feature-linear,mean,hawkes", "seeds": 2}
+    alone, together = (cassubts.compare(shard_folder, out=tmp_path / f"{n}", jobs=n, **options) for n in (1, 2))
+    assert len(trainings) == 6 and alone.results.drop("seconds").equals(together.results.drop("seconds"))
+
+
+def test_the_latex_has_proper_names_and_the_data_sets(compare, out, trainings, shard_folder):
+    compare(*QUICK)
+    text, cascades = (out / "results.tex").read_text(), cassubts.Shards(shard_folder).cascades
+    assert "\nFeature-linear & " in text and "feature-linear" not in text and "MAPE (CasFlow) & MALE & Pearson" in text
+    assert f"Growth, mean & {cascades['growth'].mean():.1f}" in text

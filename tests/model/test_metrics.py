@@ -2,14 +2,15 @@ import numpy as np
 import polars as pl
 import pytest
 
-from cassubts.model.evaluate.metrics import score, score_splits
+from cassubts.model.evaluate.metrics import SCORES, score, score_splits
 from cassubts.model.target import to_count, to_log
 
 PLUS_ONE, FLOORED = "log2(growth + 1)", "log2(max(growth, 1))"
 
 
 def test_scores_of_a_small_case():
-    assert score(np.array([0, 3, 15]), np.array([1, 3, 7]), PLUS_ONE) == pytest.approx(
+    scores = score(np.array([0, 3, 15]), np.array([1, 3, 7]), PLUS_ONE)
+    assert {name: scores[name] for name in SCORES} == pytest.approx(
         {"msle": 2 / 3, "r2_log": 1 - 2 / 8, "r2_count": 1 - 65 / 126, "mape_log": 1 / 8, "mape_count": 4 / 15}
     )
 
@@ -33,3 +34,11 @@ def test_splits_have_the_training_mean_ranges_and_no_nan():
     test = scores["test"]
     assert (test["msle"], test["training_mean"]["msle"], test["coverage"], test["width_log"]) == (1, 4, 0.5, 1.5)
     assert test["r2_log"] is test["mape_count"] is scores["val"]["msle"] is None
+
+
+def test_the_published_scores():
+    scores = score(np.array([0, 2, 14]), np.array([3, 0.5, 14]), "log2(max(growth, 1))")
+    assert scores["mape_casflow"] == pytest.approx((1 / np.log2(3) + np.log2(1.5) / 2) / 3)
+    assert scores["male"] == pytest.approx((np.log2(3) + 1) / 3)
+    assert scores["pearson"] == pytest.approx(np.corrcoef(np.log2([1, 2, 14]), np.log2([3, 1, 14]))[0, 1])
+    assert score(np.array([0, 2]), np.ones(2), "log2(growth + 1)")["pearson"] is None

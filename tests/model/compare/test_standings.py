@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from cassubts.model.compare.standings import Standings, Trial
+from cassubts.model.compare.standings import Standings
 from cassubts.model.compare.tables import overview
+from cassubts.model.compare.trials import Trial
 from cassubts.model.target import targets
 from cassubts.pipeline.shards import Shards
 
