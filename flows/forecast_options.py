@@ -15,18 +15,20 @@ from cassubts.pipeline.storage.outputs import check_writable
 from cassubts.pipeline.task.durations import parse_durations, parse_until
 from cassubts.pipeline.task.options import PrepOptions, listed
 from cassubts.pipeline.task.protocol import Protocol
-from cassubts.pipeline.task.resolve import resolve
+from cassubts.pipeline.task.resolve import check_fields, check_timezone
 
+_PLACES = {"out", "posts", "follows", "plot", "cache"}
 TABLES, PICTURES = (".csv", ".parquet"), (".png", ".svg", ".pdf")
 
 _WRITTEN = {"timezone", *(each.name for source in ("paths", "events") for each in fields(SOURCES[source].options))}
+_WRITTEN -= {"post_features"}
 READER_OPTIONS = [option for option in fields(PrepOptions) if option.name in _WRITTEN]
 """The options of `cascade-prep` that say how a file is written, and so may differ for a new file."""
 
 CREATOR = "cassubts cascade-predict"
 """What a picture of ours names as its maker."""
-_OUR_COLUMNS = re.compile(
-    r"cascade_id,observed,predicted(,low,high(,predicted(_\d+(?:y|d|h|m|s|steps)),low\3,high\3)*)?,note"
+_OUR_COLUMN = re.compile(
+    r"cascade_id|as_of|age|run|observed|total|why|note|title|over_\d+|(predicted|low|high)(_\d+(y|d|h|m|s|steps))?"
 )
 
 
@@ -40,14 +42,18 @@ class ForecastOptions:
     follows: Any = None
     level: float | None = None
     at: str | Sequence[str] | None = None
+    over: Sequence[int] = ()
+    explain: bool = False
     plot: Path | None = None
+    cache: Path | None = None
     reader: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def given(cls, raw: Any, **options: Any) -> "ForecastOptions":
         """Take the options as keywords, where None means the default and a path may be text."""
         options = {name: value for name, value in options.items() if value is not None}
-        options |= {name: listed(options[name])[0] for name in ("out", "posts", "follows", "plot") if name in options}
+        options |= {name: listed(options[name])[0] for name in options.keys() & _PLACES}
+        options["over"] = _thresholds(options.get("over", ()))
         reader = {option.name: options.pop(option.name) for option in READER_OPTIONS if option.name in options}
         return cls(listed(raw), **options, reader=reader)
 
@@ -64,8 +70,8 @@ class ForecastOptions:
         for name in record["needs"]:
             if getattr(self, name) is None:
                 raise InputError(f"This run was trained with --{name}, and its model uses them: give --{name} too.")
-        for name in ("level", "at", "plot"):
-            if getattr(self, name) is not None and not record["gives_ranges"]:
+        for name in ("level", "at", "over", "explain", "plot"):
+            if getattr(self, name) not in (None, False, ()) and not record["gives_ranges"]:
                 raise InputError(
                     f"--{name} needs a model with ranges and growth curves, and this run is {record['model']}: "
                     "train with --model ensemble."
@@ -90,39 +96,54 @@ class ForecastOptions:
 
     def _protocol(self, trained: Protocol) -> Protocol:
         reader = asdict(SOURCES[trained.source].options()) | trained.reader  # an older run may lack some
-        protocol = replace(
-            trained, reader=reader, skip_bad_lines=self.skip_bad_lines, later_edges=False, posted_before=None
-        )
         if self.reader:
             unit = self.reader.get("time_unit")
             if unit and trained.source == "paths" and (unit == "steps") != (trained.clock == "steps"):
                 raise InputError(f"--time-unit {unit}: this run counts in {trained.clock}, so its input must too.")
-            span: dict[str, Any] = {name: trained.duration(getattr(trained, name)) for name in ("window", "horizon")}
-            asked = resolve(PrepOptions(trained.source, **span, step=span["window"], **trained.reader | self.reader))
-            zone = asked.timezone if "timezone" in self.reader else trained.timezone
-            protocol = replace(protocol, reader=asked.reader, timezone=zone)
-        end = None if self.until is None else parse_until(self.until, protocol.clock, protocol.timezone)
-        return replace(protocol, end=end)
+            check_fields(PrepOptions(trained.source, **self.reader))
+            reader |= self.reader
+        zone = check_timezone(reader.pop("timezone", trained.timezone))
+        end = None if self.until is None else parse_until(self.until, trained.clock, zone)
+        reading: dict[str, Any] = {
+            "reader": reader,
+            "timezone": zone,
+            "skip_bad_lines": self.skip_bad_lines,
+            "end": end,
+        }
+        return replace(trained, **reading, later_edges=False, posted_before=None)
 
     def _moments(self, trained: Protocol) -> list[int]:
         moments = [] if self.at is None else parse_durations(self.at, trained.clock, "--at")
+        after = "" if trained.any_age else f"after this run's window, {trained.duration(trained.window)}, and "
         for moment in moments:
             if not trained.window < moment <= trained.horizon:
                 raise InputError(
-                    f"--at {trained.duration(moment)}: give a time since the post that is after this run's window, "
-                    f"{trained.duration(trained.window)}, and within its horizon, {trained.duration(trained.horizon)}."
+                    f"--at {trained.duration(moment)}: give a time since the post that is {after}"
+                    f"within this run's horizon, {trained.duration(trained.horizon)}."
                 )
         return moments
+
+
+def _thresholds(given: Any) -> tuple[int, ...]:
+    """Read 1000, "1000" or a list of those."""
+    texts = [str(each).strip() for each in (given if isinstance(given, list | tuple) else [given])]
+    for text in texts:
+        if not re.fullmatch(r"\d{1,12}", text):
+            raise InputError(f"--over {text}: give a whole number of events, such as 1000. Repeat it for more.")
+    return tuple(sorted(set(map(int, texts))))
 
 
 def _is_ours(path: Path) -> bool:
     """A table to which someone has added a column is no longer ours."""
     import polars as pl
 
-    with path.open("rb") as file, suppress(pl.exceptions.PolarsError):
-        if path.suffix.lower() == ".csv":
-            return bool(_OUR_COLUMNS.fullmatch(file.readline(1 << 20).decode("utf-8-sig", "replace").strip()))
+    with path.open("rb") as file:
+        if path.suffix.lower() in PICTURES:
+            return CREATOR.encode() in file.read(1 << 24)
+        columns = file.readline(1 << 20).decode("utf-8-sig", "replace").strip().split(",")
         if path.suffix.lower() == ".parquet":
-            return bool(_OUR_COLUMNS.fullmatch(",".join(pl.read_parquet_schema(file))))
-        return CREATOR.encode() in file.read(1 << 24)
-    return False
+            with suppress(pl.exceptions.PolarsError):
+                columns = list(pl.read_parquet_schema(path))
+    ranges = [{name.removeprefix(kind) for name in columns if name.startswith(kind)} for kind in ("predicted", "low")]
+    whole = {"cascade_id", "observed", "note"} < set(columns) and ranges[0] == (ranges[1] or {""})
+    return whole and all(map(_OUR_COLUMN.fullmatch, columns))

@@ -18,6 +18,8 @@ from cassubts.flows.cli.shell import (
 from cassubts.flows.forecast_options import READER_OPTIONS, ForecastOptions
 from cassubts.model.devices import check_device
 from cassubts.model.run_folder import read_record
+from cassubts.pipeline.task.durations import UNITS
+from cassubts.pipeline.task.protocol import Protocol
 
 if TYPE_CHECKING:
     import polars as pl
@@ -43,14 +45,23 @@ def main(
     follows: Annotated[Path | None, Option(help="The following network, if the run uses one.")] = None,
     level: Annotated[float | None, Option(help="The share of outcomes that a range holds. Default: 0.9.")] = None,
     at: Annotated[str | None, Option(help="Also forecast growth up to these times, such as 3h,6h,24h.")] = None,
+    over: Annotated[
+        list[int] | None, Option(metavar="N", help="Add the chance that the total passes N; repeat for more.")
+    ] = None,
+    explain: Annotated[bool, Option("--explain", help="Say what moved each forecast most.")] = False,
     plot: Annotated[Path | None, Option(help="Draw the first cascades' curves: .png, .svg or .pdf.")] = None,
+    cache: Annotated[Path | None, Option(help="A folder that keeps what was parsed, for the next call.")] = None,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     version: Version = False,
     **reader: Any,
 ) -> None:
-    """Forecast how much new cascades will grow. --level, --at and --plot need a run of --model ensemble."""
+    """Forecast how much new cascades will grow.
+
+    --level, --at, --over, --explain and --plot need a run of --model ensemble.
+    """
     options = reader | {"out": out, "until": until, "skip_bad_lines": skip_bad_lines, "posts": posts}
-    options |= {"follows": follows, "level": level, "at": at, "plot": plot}
+    options |= {"follows": follows, "level": level, "at": at, "over": over, "explain": explain, "plot": plot}
+    options |= {"cache": cache}
     check_device(device)
     ForecastOptions.given(raw, **options).check(read_record(run))
 
@@ -58,8 +69,8 @@ def main(
     from cassubts.model.run import Run
 
     notes: list[str] = []
-    table = forecast(Run(run, device), raw, say=notes.append, **options)
-    print(_preview(table))
+    table = forecast(loaded := Run(run, device), raw, say=notes.append, **options)
+    print(_preview(table, loaded.protocol))
     for note in notes[:MOST_NOTES]:
         warn(note)
     waiting = table["predicted"].null_count()
@@ -67,9 +78,17 @@ def main(
     print(f"; the window is still open for {waiting:,}" if waiting else "")
 
 
-def _preview(table: "pl.DataFrame") -> str:
-    def cell(value: object) -> str:
-        return "" if value is None else f"{value:,.1f}" if isinstance(value, float) else str(value)
+def _preview(table: "pl.DataFrame", protocol: Protocol) -> str:
+    def cell(column: str, value: Any) -> str:
+        if column == "age":
+            unit, size = next(each for each in UNITS[protocol.clock].items() if value >= 2 * each[1] or each[1] == 1)
+            return f"{value // size}{unit}"
+        if isinstance(value, float):
+            return f"{value:.0%}" if column.startswith("over_") else f"{value:,.1f}"
+        return "" if value is None else str(value)
 
-    lines = [table.columns, *([cell(value) for value in row] for row in table.head(SHOWN).rows())]
-    return text_table(lines, left=(0, table.width - 1)) + "\n..." * (len(table) > SHOWN)
+    shown = table.head(SHOWN).drop("as_of", "run", *["age"] * (not protocol.any_age))
+    lines = [shown.columns, *([cell(*each) for each in row.items()] for row in shown.rows(named=True))]
+    return text_table(lines, left=[n for n, kind in enumerate(shown.dtypes) if not kind.is_numeric()]) + "\n..." * (
+        len(table) > SHOWN
+    )

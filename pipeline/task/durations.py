@@ -5,10 +5,13 @@ import time
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from fractions import Fraction
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from zoneinfo import ZoneInfo
 
 from cassubts.pipeline.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Clock = Literal["seconds", "years", "steps"]
 
@@ -81,3 +84,17 @@ def parse_durations(given: str | Iterable[str], clock: Clock, flag: str) -> list
     if not ticks:
         raise InputError(f"{flag} names no time: give one or more, with commas between them.")
     return sorted(ticks)
+
+
+def as_of(ticks: "pl.Expr", clock: Clock) -> "pl.Expr":
+    """Return moments as a table shows them, and as `--until` takes them: in UTC, or as the last whole year or step."""
+    import polars as pl
+
+    return ((ticks * 1000).cast(pl.Datetime("ms", "UTC")) if clock == "seconds" else ticks - 1).alias("as_of")
+
+
+def ticks_of(moments: "pl.Expr", clock: Clock) -> "pl.Expr":
+    """Undo `as_of`, also for the text that a CSV file has."""
+    if clock != "seconds":
+        return moments.cast(int) + 1
+    return moments.cast(str).str.replace(" ", "T").str.to_datetime("%+", time_zone="UTC").dt.epoch("s")

@@ -36,7 +36,7 @@ def resolve(options: PrepOptions) -> Protocol:
         raise InputError(f"Unknown source {options.source!r}: choose from {', '.join(SOURCES)}.")
     numbers = {name: value.item() for name, value in vars(options).items() if getattr(value, "ndim", 1) == 0}  # numpy's
     options = replace(options, **numbers)
-    _check_fields(options)
+    check_fields(options)
     source = SOURCES[options.source]
     reader = {field.name: getattr(options, field.name) for field in fields(source.options)} | source.fixed
     clock: Clock = "steps" if reader.get("time_unit") == "steps" else source.clock
@@ -81,7 +81,7 @@ def resolve(options: PrepOptions) -> Protocol:
     return protocol
 
 
-def _check_fields(options: PrepOptions) -> None:
+def check_fields(options: PrepOptions) -> None:
     for field in fields(options):
         value, flag = getattr(options, field.name), "--" + field.name.replace("_", "-")
         if is_frame(value) or value == field.default:
