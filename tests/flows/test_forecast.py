@@ -44,7 +44,9 @@ def command(run, *arguments):
 
 def test_every_cascade_gets_a_row_in_input_order(run, new):
     table = forecast(run.path, new)
-    assert table.columns == ["cascade_id", "observed", "predicted", "note"]
+    assert table.columns == ["cascade_id", "observed", "predicted", "note", "as_of", "age", "run"]
+    assert table["as_of"].dt.epoch("s")[:2].to_list() == [FIRST_POST + 3600, None]
+    assert table.select("age", "run").unique().rows() == [(3600, run.id)]
     assert table.select("cascade_id", "observed", pl.col("predicted") >= 0).rows() == [
         ("z", 13, True),
         ("open", 13, None),
@@ -172,7 +174,7 @@ def test_ranges_and_curves(steady, shard_folder, new):
     table = forecast(run, new, at=["6h", "90m"], level=0.5, out="forecast.csv")
     assert table.columns[2:8] == ["predicted", "low", "high", "predicted_90m", "low_90m", "high_90m"]
     assert table.select("predicted", "predicted_6h", "high_6h").row(0) == pytest.approx((24, 6, 7 * 2**0.5 - 1))
-    assert table.row(1)[2:-1] == (None,) * 9
+    assert table.row(1)[2:-4] == (None,) * 9
     for option, message in [({"at": "1h"}, "after this run's window"), ({"at": "2d"}, "24h"), ({"level": 90}, "0.9")]:
         with pytest.raises(InputError, match=message):
             forecast(run, new, **option)
