@@ -29,6 +29,8 @@ MODELS = {
     "deephawkes": "rivals.deephawkes:DeepHawkes",
     "cascn": "rivals.cascn:CasCN",
     "casseqgcn": "rivals.casseqgcn:CasSeqGCN",
+    "casflow": "rivals.casflow:CasFlow",
+    "ctcp": "rivals.ctcp:CTCP",
     "ensemble": "ensemble.model:Ensemble",
 }
 TITLES = {

@@ -1,6 +1,6 @@
 """CasSubTS, its four ablations and CasSubTS+: the settings, the layers joined, and the models of the registry."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,35 +13,13 @@ from torch_geometric.utils import segment
 from cassubts.model.cassubts import layers
 from cassubts.model.cassubts.layers import Ridge
 from cassubts.model.cassubts.tables import merge, snapshot_counts, summary
+from cassubts.model.network_settings import CasSubTSSettings
 from cassubts.model.neural import Neural
 from cassubts.model.neural.batch import Batch, Encoded, OnDevice
 from cassubts.model.ridge import fit_ridge
-from cassubts.model.settings import Share, TrainerSettings, Width
 from cassubts.pipeline.ragged import Array, Graphs
 
 _SNAPSHOT_COUNTS = 3
-
-
-@dataclass(frozen=True)
-class CasSubTSSettings(TrainerSettings):
-    time_steps: Width = 8
-    """A node's adoption time is known to this many parts of the window. Fewer merge more nodes."""
-    degree_size: Width = 4
-    """The outputs of each degree map."""
-    heads: Width = 4
-    width: Width = 16
-    """The channels of the structure branch, and of each direction of the GRU."""
-    dropout: Share = 0.1
-    gat: bool = True
-    gru: bool = True
-    se: bool = True
-    node_attention: bool = True
-    summary: bool = False
-    """Not in the paper: the head also gets twelve counts, and corrects a ridge regression on them."""
-
-    def __post_init__(self) -> None:
-        if not (self.gat or self.gru):
-            raise ValueError("with gat and gru both off, CasSubTS has no branch left")
 
 
 class Network(nn.Module):

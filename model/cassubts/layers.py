@@ -8,6 +8,7 @@ from torch_geometric.utils import scatter, softmax
 
 from cassubts.model.neural.batch import RaggedTensors
 from cassubts.model.neural.layers import Standardise
+from cassubts.model.neural.recurrent import Levels, bigru_states
 from cassubts.pipeline.ragged import Array
 
 Ridge = dict[str, Array]
@@ -116,9 +117,6 @@ class BiGRU(nn.Module):
 
         h_p = [GRU(x_p, h_(p-1)) ‖ GRU(x_p, h_(p+1))]
 
-    Cascades run together with those of like length, within a factor of two, so the cost is linear in the snapshots
-    even when one cascade has far more than the rest. torch's `PackedSequence`s cost the square on a CPU.
-
     Shapes: [snapshots, inputs] -> [snapshots, 2 hidden].
     """
 
@@ -127,26 +125,8 @@ class BiGRU(nn.Module):
         self.onward, self.backward = nn.GRU(inputs, hidden), nn.GRU(inputs, hidden)
 
     def forward(self, x: Tensor, snapshots: RaggedTensors) -> Tensor:
-        like, onward, backward = snapshots.sizes.log2().ceil(), [], []
-        for length in like.unique():
-            start, size = snapshots.offsets[:-1][like == length], snapshots.sizes[like == length]
-            step = torch.arange(int(size.max()), device=x.device).unsqueeze(1)
-            onward.append(torch.where(step < size, start + step, len(x)))
-            backward.append(torch.where(step < size, start + size - 1 - step, len(x)))
-        x = torch.cat([x, torch.zeros_like(x[:1])])
-        return torch.cat([_along(self.onward, x, onward), _along(self.backward, x, backward)], 1)
-
-
-def _along(gru: nn.GRU, x: Tensor, paths: list[Tensor]) -> Tensor:
-    """Run down each column of each [steps, cascades] table of rows of `x`, and return the state at each row.
-
-    The last row of `x` is a blank that follows the shorter cascades. Its states are dropped.
-    """
-    rows = torch.cat([path.flatten() for path in paths])
-    inputs = x.index_select(0, rows).split([path.numel() for path in paths])
-    states = [gru(each.view(*path.shape, -1))[0].flatten(0, 1) for each, path in zip(inputs, paths, strict=True)]
-    place = rows.new_empty(len(x)).scatter_(0, rows, torch.arange(len(rows), device=x.device))
-    return torch.cat(states).index_select(0, place[:-1])
+        ways = Levels.of_sequences(snapshots.bounds, x.device)
+        return torch.cat(bigru_states(self.parameters(), x, ways), 1)
 
 
 class ChannelGate(nn.Module):

@@ -35,6 +35,8 @@ class Neural(Model):
     defaults = TrainerSettings()
     reads_users: ClassVar[bool] = False
     """Whether `encode` gets `graphs.users`."""
+    cpu_rows: ClassVar[int | None] = None
+    """If a table row is much work: how many a CPU should take at once, so that their tensors stay in its cache."""
     network: nn.Module
 
     def survey(self, view: View, train: Array) -> None:
@@ -64,7 +66,7 @@ class Neural(Model):
     def predict(self, view: View, horizons: Sequence[int]) -> Forecast:
         def outputs(graphs: Graphs, queries: pl.DataFrame) -> Array:
             places = np.arange(len(graphs))
-            data = OnDevice([(places, self.encode(graphs, queries))], self.torch_device)
+            data = OnDevice([(places, self.encode(graphs, queries))], self.torch_device, self.cpu_rows)
             return apply_network(self.network, data, places) + self.fitted["centre"]
 
         return Forecast(view.stack(outputs, self.reads_users)[:, -1:])
@@ -80,8 +82,8 @@ class Neural(Model):
 
     @_within_memory()
     def on_device(self, view: View) -> OnDevice:
-        chunks = view.chunks(self.reads_users)
-        return OnDevice(((at, self.encode(graphs, view.queries[at])) for at, graphs in chunks), self.torch_device)
+        chunks = ((at, self.encode(graphs, view.queries[at])) for at, graphs in view.chunks(self.reads_users))
+        return OnDevice(chunks, self.torch_device, self.cpu_rows)
 
     @_within_memory()
     def fit_encoded(self, data: OnDevice, wanted: Array, train: Array, val: Array, fitting: Fitting) -> None:

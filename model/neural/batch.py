@@ -25,6 +25,8 @@ class RaggedTensors:
     owner: Tensor
     """The cascade of each row."""
     columns: dict[str, Tensor]
+    bounds: Array
+    """`offsets` on the host, where reading it does not wait for a GPU."""
 
     def __len__(self) -> int:
         return len(self.owner)
@@ -63,7 +65,11 @@ class OnDevice:
     Whole numbers are stored in the narrowest type that holds them. Batches have int64 and float32.
     """
 
-    def __init__(self, chunks: Iterable[tuple[Array, Encoded]], device: torch.device) -> None:
+    def __init__(
+        self, chunks: Iterable[tuple[Array, Encoded]], device: torch.device, cpu_rows: int | None = None
+    ) -> None:
+        """On a CPU, `cpu_rows` takes the place of `MOST_ROWS`."""
+        self._most_rows = cpu_rows if cpu_rows and device.type == "cpu" else MOST_ROWS
         found, sizes, pieces = [], dict[str, list[Array]](), dict[tuple[str, str], list[Array]]()
         for rows, encoded in chunks:
             found.append(rows)
@@ -96,13 +102,13 @@ class OnDevice:
             shift = self._starts[name].index_select(0, chosen) - offsets[:-1]
             index = shift.index_select(0, owner) + torch.arange(total, device=self.device)
             columns = {key[1]: _gather(column, index) for key, column in self._columns.items() if key[0] == name}
-            tables[name] = RaggedTensors(offsets, owner, columns)
+            tables[name] = RaggedTensors(offsets, owner, columns, bounds)
         values = {key[0]: _gather(column, chosen) for key, column in self._columns.items() if key[0] not in tables}
         return Batch(len(rows), tables, values)
 
     def pieces(self, rows: Array) -> list[Array]:
         """Cut `rows` into runs of about `MOST_ROWS` table rows. No cascade is cut."""
-        return np.split(rows, cuts(self._weight[self._place[rows]], MOST_ROWS))
+        return np.split(rows, cuts(self._weight[self._place[rows]], self._most_rows))
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self.device)

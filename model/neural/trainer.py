@@ -2,6 +2,7 @@
 
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
@@ -18,6 +19,19 @@ from cassubts.pipeline.ragged import Array
 
 _SCORED_AT_ONCE = 1024
 _LONGEST_GRADIENT = 5.0
+
+
+class Remembering(nn.Module, ABC):
+    """A network with a memory of earlier cascades, which it adds to while it trains.
+
+    It gets the training cascades in the order given, not shuffled, and forgets them before each epoch.
+    """
+
+    @abstractmethod
+    def forget(self) -> None: ...
+
+    @abstractmethod
+    def remember(self, batch: Batch) -> None: ...
 
 
 def fit_network(
@@ -48,7 +62,10 @@ def fit_network(
         for epoch in range(settings.epochs):
             began = time.perf_counter()
             status = f"Epoch {epoch + 1}" + (f", best val MSLE {best:.3f}" if best_epoch else "")
-            for step, rows in enumerate(np.array_split(shuffler.permutation(train), steps), epoch * steps + 1):
+            if isinstance(network, Remembering):
+                network.forget()
+            batches = np.array_split(train if isinstance(network, Remembering) else shuffler.permutation(train), steps)
+            for step, rows in enumerate(batches, epoch * steps + 1):
                 optimizer.zero_grad()
                 for piece in data.pieces(rows):
                     (loss(data.batch(piece), wanted[piece]) * (len(piece) / len(rows))).backward()
@@ -56,6 +73,8 @@ def fit_network(
                 optimizer.step()
                 _blend(averaged, network, 1 / max(1.0, min(step / 4, settings.average * steps)))
                 fitting.progress(status, step / (steps * settings.epochs))
+            if isinstance(averaged, Remembering):
+                _replay(averaged, data, batches)
             seconds.append(time.perf_counter() - began)
             error = float(np.mean((apply_network(averaged, data, val)[:, -1] - targets[val, -1]) ** 2))
             if not math.isfinite(error):
@@ -90,6 +109,15 @@ def apply_network(network: nn.Module, data: OnDevice, rows: Array) -> Array:
     batches = np.array_split(rows, math.ceil(len(rows) / _SCORED_AT_ONCE))
     outputs = [network(data.batch(piece)).view(len(piece), -1) for each in batches for piece in data.pieces(each)]
     return torch.cat(outputs).cpu().numpy()
+
+
+@torch.no_grad()
+def _replay(network: Remembering, data: OnDevice, batches: list[Array]) -> None:
+    """Fill the memory as these very weights would have."""
+    network.forget()
+    for rows in batches:
+        for piece in data.pieces(rows):
+            network.remember(data.batch(piece))
 
 
 @torch.no_grad()

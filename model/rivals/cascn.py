@@ -20,27 +20,20 @@ Departures:
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 import torch
 from torch import Tensor, nn
 
+from cassubts.model.network_settings import CasCNSettings
 from cassubts.model.neural.batch import Batch, Encoded
 from cassubts.model.neural.layers import perceptron, weighted_sum
-from cassubts.model.rivals.leaves import GraphSettings, Merged, OnMergedGraph
-from cassubts.model.settings import Width
+from cassubts.model.rivals.leaves import Merged, OnMergedGraph
 from cassubts.pipeline.ragged import Array, Graphs, Ragged, interval_of, tally
 
 ALPHA = 0.95
 COLUMNS = 12
-
-
-@dataclass(frozen=True)
-class CasCNSettings(GraphSettings):
-    order: Width = 2
-    """The number of Chebyshev terms."""
 
 
 class CasCN(OnMergedGraph):

@@ -18,19 +18,18 @@ Departures:
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence
 
 from cassubts.model.interface import Fitting
+from cassubts.model.network_settings import DeepCasSettings
 from cassubts.model.neural.batch import Batch, Encoded
 from cassubts.model.neural.layers import perceptron, weighted_sum
-from cassubts.model.rivals.users import UserSettings, WithUsers
-from cassubts.model.settings import Width
+from cassubts.model.neural.recurrent import Levels, bigru_states
+from cassubts.model.rivals.users import SlowEmbedding, WithUsers
 from cassubts.pipeline.ragged import Array, Graphs, Ragged, distinct, offsets_of
 from cassubts.pipeline.shards.view import Labels, View
 
@@ -39,16 +38,10 @@ ENDED = -1
 _STEPS_AT_ONCE = 1 << 21
 
 
-@dataclass(frozen=True)
-class DeepCasSettings(UserSettings):
-    walks: Width = 200
-    walk_length: Width = 10
-    width: Width = 32
-
-
 class DeepCas(WithUsers):
     defaults = DeepCasSettings()
     settings: DeepCasSettings
+    cpu_rows = 1500
 
     def fit(self, view: View, labels: Labels, fitting: Fitting) -> None:
         shape = self.settings.walks, self.settings.walk_length
@@ -66,7 +59,8 @@ class DeepCas(WithUsers):
         return {"walks": Ragged.concat(tables), "drawn": np.concatenate(drawn), "nodes": graphs.nodes.sizes}
 
     def build(self, outputs: int) -> nn.Module:
-        return Network(self.embedding(), self.settings, outputs)
+        embedding = SlowEmbedding(len(self.fitted["vocabulary"]), self.settings.user_size, self.settings.user_rate)
+        return Network(embedding, self.settings, outputs)
 
 
 class Walker:
@@ -108,15 +102,12 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         walks = batch["walks"]
-        lengths = (walks["users"] != ENDED).sum(1).cpu()
-        steps = pack_padded_sequence(walks["users"], lengths, batch_first=True, enforce_sorted=False)
-        states = self.gru(steps._replace(data=self.embedding(steps.data)))[0].data
-        assert steps.sorted_indices is not None
-        sizes = steps.batch_sizes.to(states.device)
-        walk = torch.cat([steps.sorted_indices[:size] for size in sizes.tolist()])
-        position = self.position.softmax(0)[: len(sizes)].repeat_interleave(sizes)
-        weight = self.walk_attention(batch).index_select(0, walk) * position
-        return self.head(weighted_sum(states, weight, walks.owner[walk], len(batch)))
+        walk, position = (walks["users"] != ENDED).nonzero(as_tuple=True)
+        ways = Levels.of_sequences(offsets_of(walk.bincount().cpu().numpy()), walk.device)
+        states = bigru_states(self.gru.parameters(), self.embedding(walks["users"][walk, position]), ways)
+        weight = self.walk_attention(batch).index_select(0, walk) * self.position.softmax(0).index_select(0, position)
+        owner = walks.owner.index_select(0, walk)
+        return self.head(torch.cat([weighted_sum(each, weight, owner, len(batch)) for each in states], 1))
 
     def walk_attention(self, batch: Batch) -> Tensor:
         """Return the weight of each distinct walk: the sum over the times that it was drawn."""

@@ -16,27 +16,18 @@ Departures:
 - The pooled sum passes through asinh, since it spans orders of magnitude.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 import torch
 from torch import Tensor, nn
 
-from cassubts.model.neural.batch import Batch, Encoded, RaggedTensors
+from cassubts.model.network_settings import DeepHawkesSettings
+from cassubts.model.neural.batch import Batch, Encoded
 from cassubts.model.neural.layers import perceptron, weighted_sum
-from cassubts.model.rivals.users import UserSettings, WithUsers
-from cassubts.model.settings import Width
+from cassubts.model.neural.recurrent import Levels, gru_states
+from cassubts.model.rivals.users import SlowEmbedding, WithUsers
 from cassubts.pipeline.ragged import Array, Graphs, Ragged, distinct, interval_of, tally
 from cassubts.pipeline.shards.view import View
-
-
-@dataclass(frozen=True)
-class DeepHawkesSettings(UserSettings):
-    intervals: Width = 6
-    """The equal parts of the window, each with its own decay."""
-    max_depth: Width = 64
-    width: Width = 32
 
 
 class DeepHawkes(WithUsers):
@@ -71,7 +62,8 @@ class DeepHawkes(WithUsers):
 
     def build(self, outputs: int) -> nn.Module:
         intervals = min(self.settings.intervals, self.protocol.window)
-        return Network(self.embedding(), intervals, self.settings.width, outputs)
+        embedding = SlowEmbedding(len(self.fitted["vocabulary"]), self.settings.user_size, self.settings.user_rate)
+        return Network(embedding, intervals, self.settings.width, outputs)
 
 
 class Network(nn.Module):
@@ -84,18 +76,8 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         paths, events = batch["paths"], batch["events"]
-        states = self.states(paths).index_select(0, events.pointing("path", paths))
+        tree = Levels.of_trees(paths["level"], paths.pointing("parent", paths))
+        states = gru_states(self.gru.parameters(), self.embedding(paths["user"]), tree)
         weight = self.decay.index_select(0, events["interval"]) * events["count"]
-        return self.head(weighted_sum(states, weight, events.owner, len(batch)).asinh())
-
-    def states(self, paths: RaggedTensors) -> Tensor:
-        """Return the last state of each path: [paths, width]."""
-        order, sizes = paths["level"].argsort(stable=True), paths["level"].bincount()
-        place = order.argsort()
-        in_level = place - (sizes.cumsum(0) - sizes)[paths["level"]]
-        users = self.embedding(paths["user"][order]).split(sizes.tolist())
-        parents = in_level[paths.pointing("parent", paths)[order]].split(sizes.tolist())
-        levels = [self.gru(users[0])]
-        for user, parent in zip(users[1:], parents[1:], strict=True):
-            levels.append(self.gru(user, levels[-1].index_select(0, parent)))
-        return torch.cat(levels).index_select(0, place)
+        weight = weight.new_zeros(len(paths)).index_add_(0, events.pointing("path", paths), weight)
+        return self.head(weighted_sum(states, weight, paths.owner, len(batch)).asinh())

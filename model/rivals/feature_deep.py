@@ -3,24 +3,16 @@
 The baseline of that name in the CasSubTS paper, which gives neither the features nor the widths.
 """
 
-from dataclasses import dataclass
-
 import polars as pl
 from torch import Tensor, nn
 
+from cassubts.model.network_settings import DeepSettings
 from cassubts.model.neural import Neural
 from cassubts.model.neural.batch import Batch, Encoded, OnDevice
 from cassubts.model.neural.layers import Standardise, perceptron
 from cassubts.model.ridge import fit_scale
 from cassubts.model.rivals.simple import features
-from cassubts.model.settings import Positive, TrainerSettings, Width
 from cassubts.pipeline.ragged import Array, Graphs
-
-
-@dataclass(frozen=True)
-class DeepSettings(TrainerSettings):
-    learning_rate: Positive = 0.01
-    width: Width = 64
 
 
 class FeatureDeep(Neural):

@@ -5,25 +5,14 @@ count, so the network gives exactly what it would give node by node.
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from cassubts.model.network_settings import GraphSettings
 from cassubts.model.neural import Neural
-from cassubts.model.settings import Count, Positive, TrainerSettings, Width
 from cassubts.pipeline.ragged import Array, Graphs, Ragged, distinct, offsets_of
 from cassubts.pipeline.shards.view import View
-
-
-@dataclass(frozen=True)
-class GraphSettings(TrainerSettings):
-    learning_rate: Positive = 0.01
-    snapshots: Width = 8
-    """The equal parts into which the window is cut."""
-    max_nodes: Count = 5000
-    """The most nodes of a cascade that are read, counted after merging: the earliest."""
-    width: Width = 32
 
 
 class Merged(NamedTuple):

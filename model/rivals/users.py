@@ -1,33 +1,19 @@
 """The base of the rivals that embed users. The vocabulary comes from `train`, and all other users share one vector."""
 
-from dataclasses import dataclass
-
 import polars as pl
 from torch import Tensor, nn
 
+from cassubts.model.network_settings import VocabularySettings
 from cassubts.model.neural import Neural
-from cassubts.model.settings import Count, Positive, TrainerSettings, Width
 from cassubts.pipeline.ragged import Array, Graphs
 from cassubts.pipeline.shards.view import View
 
 UNKNOWN = 0
 
 
-@dataclass(frozen=True)
-class UserSettings(TrainerSettings):
-    learning_rate: Positive = 0.01
-    min_cascades: Count = 5
-    """A user has a vector of their own if they are in this many training cascades."""
-    max_users: Count = 20_000
-    """The most who do: the most frequent."""
-    user_size: Width = 16
-    user_rate: Positive = 0.1
-    """User vectors learn at this share of the learning rate. The authors' code, too, gives them a rate of their own."""
-
-
 class WithUsers(Neural):
     reads_users = True
-    settings: UserSettings
+    settings: VocabularySettings
 
     def survey(self, view: View, train: Array) -> None:
         users = pl.concat(graphs.users for _, graphs in view.take(train).chunks(True) if graphs.users is not None)
@@ -43,20 +29,17 @@ class WithUsers(Neural):
         found = graphs.users.to_frame("user").join(known, "user", "left", maintain_order="left")
         return found["number"].fill_null(UNKNOWN).cast(pl.Int32).to_numpy()
 
-    def embedding(self) -> nn.Embedding:
-        return _SlowEmbedding(len(self.fitted["vocabulary"]), self.settings)
 
-
-class _SlowEmbedding(nn.Embedding):
+class SlowEmbedding(nn.Embedding):
     """The unknown user is the zero vector, near which the others start and to which the L2 penalty draws them.
 
     Adam's steps do not depend on the gradient's size, so scaling the output scales the learning rate.
     """
 
-    def __init__(self, users: int, settings: UserSettings) -> None:
-        super().__init__(users + 1, settings.user_size, padding_idx=UNKNOWN)
+    def __init__(self, users: int, size: int, rate: float) -> None:
+        super().__init__(users + 1, size, padding_idx=UNKNOWN)
         self.weight.data *= 0.01
-        self.rate = settings.user_rate
+        self.rate = rate
 
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input) * self.rate

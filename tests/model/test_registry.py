@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -101,7 +102,9 @@ def test_a_batch_gives_what_its_cascades_give_one_at_a_time(run, shards):
 def test_every_parameter_gets_a_gradient(run, shards):
     model = Run(run.path).model
     if isinstance(model, Neural):
-        model.network.train()(model.on_device(shards.view()).batch(shards.rows("train"))).square().sum().backward()
+        model.network.train()
+        rows = shards.rows("train")
+        model.loss(model.on_device(shards.view()).batch(rows), torch.ones(len(rows), 1)).backward()
         weights = model.network.named_parameters()
         assert [name for name, weight in weights if weight.grad is None or not weight.grad.any()] == []
     else:

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import torch
 from torch.testing import assert_close
 
@@ -12,7 +13,9 @@ def test_routing_leans_towards_the_votes_that_agree():
     share = 2 / 3
     for _ in range(2):
         share = 2 / (2 + math.exp((1 - 2 * share) / math.hypot(share, 1 - share)))
-    nodes = RaggedTensors(torch.tensor([0, 2]), torch.tensor([0, 0]), {"copies": torch.tensor([2, 1])})
+    nodes = RaggedTensors(
+        torch.tensor([0, 2]), torch.tensor([0, 0]), {"copies": torch.tensor([2, 1])}, np.array([0, 2])
+    )
     assert share > 0.75
     assert_close(route(torch.eye(2)[:, None], nodes), torch.tensor([[[share, 1 - share]]]))
 

@@ -22,13 +22,15 @@ def awkward(prep):
         ("casseqgcn", "nodes", [9, 5000, 1], 1),
         ("deephawkes", "paths", [2, 64, 1], 1),
         ("deepcas", "walks", [2, 2, 1], None),
+        ("casflow", "nodes", [100, 100, 1], 2),
+        ("ctcp", "nodes", [100, 100, 1], 2),
     ],
 )
 def test_a_wide_star_a_long_chain_and_a_lone_post(awkward, untrained, name, table, rows, capped):
     model, network, batch = untrained(name, awkward, DICE)
     assert np.all(batch[table].sizes.numpy() <= rows)
     assert model.facts.get("capped") == capped
-    assert network(batch).isfinite().all()
+    assert network.eval()(batch).isfinite().all()
     alone = model.on_device(awkward.view([2])).batch(np.array([0]))
     assert network(alone)[0].allclose(network(batch)[2], atol=1e-5)
 
