@@ -63,7 +63,7 @@ class Cascades:
     def count_before(self, rows: Array, ages: Array) -> Array:
         """Return how many events each of `rows` had before each of its `ages`, which is [rows] or [rows, ages]."""
         distinct, which = np.unique(rows, return_inverse=True)
-        counts, inside = np.zeros(ages.shape, np.int64), np.empty_like(distinct)
+        counts, inside = np.zeros(ages.shape, np.int64), np.empty(len(distinct), np.int64)
         for places, events in self.chunks(distinct):
             inside[:], inside[places] = -1, np.arange(len(places))
             asked = np.flatnonzero(inside[which] >= 0)
