@@ -68,6 +68,8 @@ def parse(job: Job, file: RawFile, zero_is_id: bool = False) -> dict[str, Any]:
         done = read(order)
         notes.append(f"dates such as 01/02 are read as --date-order {order}, the only order that fits the others.")
     blocks = [block for _, block in done.results if block.rows]
+    if blocks and not any("user" in block.traits for block in blocks):
+        notes.append("no row has a user, so every event is by nobody.")
     return {
         "pieces": [(before, *piece) for before, block in done.results for piece in block.pieces],
         "lines": done.lines,
@@ -134,6 +136,7 @@ def _traits(named: pl.DataFrame, table: pl.DataFrame) -> frozenset[str]:
     keys = table["key"]
     tops = keys.filter(table["parent"].is_null()) if "parent" in table.columns else keys
     shown = {
+        "user": table["user"].count(),
         "chain": table["cascade"].has_nulls(),
         "reply": len(tops) < len(keys),
         "parentless reply": tops.n_unique() < len(tops),
@@ -150,6 +153,8 @@ def _parse_times(rows: Rows, protocol: Protocol, order: Order | None) -> Finding
     unit, offsets = MILLISECONDS.get(protocol.reader["time_unit"]), protocol.reader["offsets"]
     if unit is None or rows.frame["time"].dtype != pl.String:
         return parse_times(rows, protocol.timezone, order)
+    grouped = pl.col("time").str.contains(r"^[1-9][0-9]{0,2}(?:[,'\s][0-9]{3}(?:$|[^0-9])|\.[0-9]{3}[.,])")
+    rows.refuse(grouped, "time", "its time {} may have thousands separators, so export such numbers as 1234.5")
     number = rows.frame["time"].str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     counted = (number.abs() * unit < 1000 * YEAR * (20 if offsets else 300)).fill_null(False)
     if offsets and (number > 20 * YEAR).all() and rows.frame.get_column("cascade", default=number).is_unique().all():

@@ -121,6 +121,7 @@ def test_row_numbers_called_id_do_not_turn_users_into_messages(prep, dump):
         (f"id,thread,user,time|1,p,a,{T}|2,p,b,{T}", {}, "no column 'cascade' among 'id', 'thread'.*--cascade-column"),
         (thread(), {"id_column": "mid"}, "no column 'mid'"),
         ("cascade,user,time|p1,bo,3000|p1,cy,4000", {}, "too small for epoch times.*--offsets.*--time-unit"),
+        ('cascade,user,time|p1,bo,"3,000"', {"offsets": True, "time_unit": "s"}, "thousands separators"),
         ("cascade,user,time|p1,bo,3000", {"offsets": True}, "give --time-unit"),
         ("cascade,user,time|p1,a,1.70669e+09|p1,b,1.7067e+09", {}, "was rounded"),
     ],
