@@ -139,8 +139,9 @@ def _holes(surveys: pl.DataFrame, posted: Array, protocol: Protocol) -> tuple[in
     first, last, active = (column.to_numpy() for column in bins.sort("bin").drop("bin"))
     seen = np.sort(np.concatenate([last, posted]))
     bulk = seen[-1 - min(_STRAYS + len(seen) // 10_000, len(seen) // 2)]
-    starts, stops = last + 1, np.append(first[1:], seen[-1])[: len(last)]
+    starts, stops = np.append(seen[0], last + 1), np.append(first, seen[-1])  # posts may begin first, or go on longer
     long = stops - starts >= max(2**_BIN, 3 * np.median(first[1:] - last[:-1]) if len(last) > 1 else 0)
+    long[0] = len(last) and stops[0] - starts[0] > protocol.horizon  # reposts are few at the start of any data
     starts, stops = starts[long], stops[long]
     if len(starts):
         so_far = np.column_stack([np.cumsum(active) - active, np.cumsum(active)]).ravel()
@@ -148,7 +149,7 @@ def _holes(surveys: pl.DataFrame, posted: Array, protocol: Protocol) -> tuple[in
         for period in (1, DAY, 7 * DAY):
             shifts = np.outer([-3, -2, -1, 1, 2, 3], -((starts - stops - 1) // period) * period)
             counts = np.interp(stops + shifts, edges, so_far) - np.interp(starts + shifts, edges, so_far)
-            outside = (stops + shifts <= first[0]) | (starts + shifts > bulk)
+            outside = (stops + shifts <= first[0]) | (starts + shifts > min(bulk, last[-1]))
             usual = np.minimum(usual, np.ma.median(np.ma.masked_where(outside, counts), axis=0).filled(np.inf))
         real = np.isfinite(usual) & (usual >= 2 * _CROWD)
         starts, stops = starts[real], stops[real]

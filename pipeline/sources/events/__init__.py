@@ -38,19 +38,8 @@ def captures(job: Job) -> list[Capture]:
     count = min(-(-sum(file["rows"] for file in files) // BLOCK_ROWS), BUCKETS)
     blocks = [range(start, stop) for start, stop in pairwise(BUCKETS * block // count for block in range(count + 1))]
     key = digest([file["key"] for file in files])
-    stored = [(name, loose) for file in files for _, name, loose in file["pieces"]]
-    loose, renamed = [name for name, is_loose in stored if is_loose], {}
-    if loose:
-        linked = job.cache.get(["chains", key], partial(link, job, [name for name, _ in stored], loose, blocks))
-        renamed = dict(zip(loose, linked, strict=True))
-
-    pieces, lines = [], 0
-    places = np.argsort(np.argsort([file["latest"] for file in files], kind="stable")).tolist()
-    for place, file, role in zip(places, files, roles := _roles(files), strict=True):
-        for before, name, _ in file["pieces"]:
-            source = job.store.source(renamed.get(name, name))
-            pieces.append(Piece(source, place, lines + before, file["precision"], role))
-        lines += file["lines"]
+    roles = _roles(files)
+    pieces = _pieces(job, files, roles, key, blocks)
     by_parents = any("chain" in file["traits"] for file in files)
     first_post = min((file["earliest"] for file in files if "real time" in file["traits"]), default=None)
     said = dict.fromkeys(note for file in files for note in file["notes"])
@@ -58,6 +47,22 @@ def captures(job: Job) -> list[Capture]:
     read = partial(assemble, pieces, by_parents, first_post, job.store.source(old) if old else None)
     judge = partial(_judge, files, roles, by_parents, first_post is None)
     return [Capture(_name(files), key + old, lambda: blocks, read, skipped=skipped, notes=tuple(notes), judge=judge)]
+
+
+def _pieces(job: Job, files: list[File], roles: list[int], key: str, blocks: list[range]) -> list[Piece]:
+    """Return every file's pieces, with each row in its cascade's bucket."""
+    stored = [(name, is_loose) for file in files for _, name, is_loose in file["pieces"]]
+    loose, linked = [name for name, is_loose in stored if is_loose], []
+    if loose:
+        linked = job.cache.get(["chains", key], partial(link, job, [name for name, _ in stored], loose, blocks))
+    pieces, lines, renamed = [], 0, dict(zip(loose, linked, strict=True))
+    places = np.argsort(np.argsort([file["latest"] for file in files], kind="stable")).tolist()
+    for place, file, role in zip(places, files, roles, strict=True):
+        for before, name, _ in file["pieces"]:
+            source = job.store.source(renamed.get(name, name))
+            pieces.append(Piece(source, place, lines + before, file["precision"], role))
+        lines += file["lines"]
+    return pieces
 
 
 def _roles(files: list[File]) -> list[int]:

@@ -19,6 +19,7 @@ class Reading(NamedTuple):
 
     messages: bool
     tried: int
+    """Parents that should match a row: those in a cascade with a post, unless they merely repeat its id."""
     found: int
 
 
@@ -56,9 +57,9 @@ def read_parents(rows: pl.DataFrame, linked: bool) -> Reading:
 def with_authors(rows: pl.DataFrame, messages: bool) -> tuple[pl.DataFrame, int]:
     """Make each `parent` a user, or null for the post. Also return how many named a message that is not there."""
     if not messages:
-        known = rows["parent"].dtype != pl.String
-        return rows if known else rows.with_columns(parent=pl.when(~_PARENT.is_in(PLACEHOLDERS)).then("parent")), 0
-    rows = rows.with_columns(user=pl.when(pl.col("line").is_not_null()).then("user"))
+        somebody = pl.when(~_PARENT.is_in(PLACEHOLDERS)).then("parent")
+        return rows.with_columns(parent=somebody) if rows["parent"].dtype == pl.String else rows, 0
+    rows = rows.with_columns(user=pl.when(pl.col("line").is_not_null()).then("user"))  # a made-up post has no author
     if rows["user"].has_nulls():  # replies to a deleted author's message must still find its node
         rows = rows.with_columns(
             user=pl.coalesce(_USER, pl.when("reply", pl.col("id") > 0).then(NOBODY + pl.col("id").cast(str)))

@@ -133,6 +133,7 @@ def _with_keys(rows: pl.DataFrame, zero_is_id: bool) -> pl.DataFrame:
 
 
 def _traits(named: pl.DataFrame, table: pl.DataFrame) -> frozenset[str]:
+    """Return the kinds of row in a block, from which the files' roles are told. A `chain` row names no cascade."""
     keys = table["key"]
     tops = keys.filter(table["parent"].is_null()) if "parent" in table.columns else keys
     shown = {

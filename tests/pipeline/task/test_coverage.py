@@ -95,6 +95,10 @@ SHAPES = {  # how to cut the stream, and which cascades that still covers
     "hashed by cascade": (lambda table: parts(table, pl.col("cascade").hash() % 16), ALL),
     "hole": (lambda table: [table.filter(~TIME.is_between(*HOLE, "left"))], BESIDE_HOLE),
     "missing parts": (lambda table: parts(table.filter(~TIME.is_between(*HOLE, "left")), TIME // DAY), BESIDE_HOLE),
+    "posts outlast reposts": (
+        lambda table: [table.filter(pl.col("parent").is_null() | TIME.is_between(START + 3 * DAY, HOLE[0]))],
+        POSTED.is_between(START + 3 * DAY, HOLE[0] - 12 * HOUR),
+    ),
     "stray": (lambda table: [late(table, 30 * DAY)], ALL),
     "near stray": (lambda table: [late(table, 20 * DAY)], ALL),
     "lost posts": (lost_posts, pl.col("cascade") % 10 != 0),
