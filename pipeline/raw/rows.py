@@ -98,9 +98,11 @@ class Rows:
         """Spell a column of numbers or categories one way, whatever program wrote it. It stays text."""
         cell = pl.col(column).cast(pl.String)
         value = (
-            pl.when(cell.str.contains(r"^-?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]+)?$"))
-            .then(cell.str.replace_all(",", ""))
-            .otherwise(cell.str.replace(r"^(-?[0-9]+),([0-9]+)$", "$1.$2"))
+            pl.when(cell.str.contains(r"^-?[1-9][0-9]{0,2}(?:[,'’\s][0-9]{3})+(?:\.[0-9]+)?$"))
+            .then(cell.str.replace_all(r"[,'’\s]", ""))
+            .when(cell.str.contains(r"^-?[0-9]+(?:[.'’\s][0-9]{3})*,[0-9]+$"))
+            .then(cell.str.replace_all(r"[.'’\s]", "").str.replace(",", "."))
+            .otherwise(cell)
             .str.replace(_WITH_POINT, "$1")
             .str.replace("(?i)^true$", "1")
             .str.replace("(?i)^false$", "0")

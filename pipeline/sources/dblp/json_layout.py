@@ -160,7 +160,7 @@ def keys_in(head: bytes) -> list[str]:
     """Return the keys of the first record that are not nested deeper, or of its first item if it is a page."""
     head = re.sub(rb'(?s)\A[\s\[]*\{\s*"(?:meta|total|offset|results|data)".*?\[\s*(?=\{)', b"", head)
     keys, depth = [], 0
-    for match in re.finditer(rb'"((?:[^"\\]|\\.)*+)"\s*(:)?|[{}]', head):
+    for match in re.finditer(rb'"((?:[^"\\]|\\.)*+)"?\s*(:)?|[{}]', head):
         depth += {b"{": 1, b"}": -1}.get(match[0], 0)
         if depth == 0:
             break

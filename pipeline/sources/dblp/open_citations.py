@@ -8,7 +8,7 @@ from cassubts.pipeline.sources.dblp.network import LONGEST_ID
 
 _NAMES = ("citing", "cited", "creation", "timespan")
 COLUMNS = Columns({name: (name,) for name in _NAMES}, _NAMES, "Give OpenCitations' table as downloaded")
-_DATE = r"^(?<year>[0-9]{4})(?:-(?<month>[0-9]{2}))?(?:-(?<day>[0-9]{2}))?"
+_DATE = r"^(?<year>[0-9]{4})(?:[-/](?<month>[0-9]{1,2})(?:[-/](?<day>[0-9]{1,2}))?)?(?:$|[T ])"
 _SPAN = r"^(?<sign>-)?P(?:(?<years>[0-9]{1,4})Y)?(?:(?<months>[0-9]{1,4})M)?(?:(?<days>[0-9]{1,6})D)?$"
 
 

@@ -71,7 +71,7 @@ def _layout_of(file: RawFile, skip_bad: bool) -> Layout | Columns | None:
         raise InputError(f"{file} {NOT_UTF8}. If it is a 7z archive, extract it.")
     if len(head) < _HEAD // 2 and not head.strip():
         return None
-    if re.search(rb'(?im)^[\w"; ,\t|]*\bciting\b.*\btimespan\b', head[:1024]):
+    if re.search(rb'(?im)^(?=[\w"; ,\t|]*\bciting\b)[\w"; ,\t|]*\bcited\b', head[:1024]):
         return open_citations.COLUMNS
     if re.search(rb"^[ \t]*#(\*|index)", head, re.MULTILINE):
         return TaggedLayout.of(head)

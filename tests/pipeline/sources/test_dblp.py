@@ -215,7 +215,7 @@ def test_open_citations_gives_the_same_labels_and_edges(prep, monkeypatch):
 
 
 def test_open_citations_spans_lead_back_to_the_cited_year(prep):
-    rows = {"a": "2010,P3Y", "b": "2010-02,P0Y2M", "c": "2010-03-01,P0Y1M29D", "d": "2010-03-01,P1Y2M0D"}
+    rows = {"a": "2010,P3Y", "b": "2010-02,P0Y2M", "c": "2010-03-01,P0Y1M29D", "d": "2010/3/1,P1Y1M0D"}
     rows |= {"e": "2010-12-31,-P0Y0M1D", "f": "2010-05,", "g": ","}
     table = ["id,citing,cited,creation,timespan\n", *(f"1,to {name},{name},{rows[name]}\n" for name in rows)]
     shards = prep(table, ALL)

@@ -52,11 +52,11 @@ def test_posts_may_have_any_of_the_columns_and_repeat_a_row(joined):
 
 
 def test_further_columns_are_used_only_if_named(joined):
-    table = 'cascade,Topic,length,likes,line\n01,sport,"1,200",5,TRUE\n2,NA,3.0,6,false\n3,7,"0,5",7,\n4,,,,\n'
+    table = 'cascade,Topic,length,likes,line\n01,sport,"1,200",5,TRUE\n2,NA,3.0,6,false\n3,7,"1.234,5",7,\n4,,,,\n'
     posts, notes = joined("posts", table, post_features="topic, length,line")
     assert posts.to_dict(as_series=False) == {
         "post_topic": ["sport", None, "7", None],
-        "post_length": ["1200", "3", "0.5", None],
+        "post_length": ["1200", "3", "1234.5", None],
         "post_line": ["1", "0", None, None],
     }
     assert notes == ["--posts has columns that are not used: 'likes'. --post-features names those to use."]
