@@ -48,7 +48,7 @@ class ClusterRunner(FlowRunner):
         return client
 
     @contextmanager
-    def pool(self) -> Iterator[Submit]:
+    def pool(self, processes: bool = False) -> Iterator[Submit]:
         client = self.client
         threads = sum(client.nthreads().values())
         if not threads:

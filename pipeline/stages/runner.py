@@ -1,6 +1,7 @@
 """Where stages and blocks run. The stages know nothing of it: `flows` swaps in a progress bar, Prefect or Dask."""
 
 import os
+import signal
 import typing
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -9,6 +10,8 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from cassubts.pipeline.raw.files import Span
+
+MOST_PROCESSES = 8  # each holds some 200 MB
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -45,8 +48,12 @@ class Runner:
         return work()
 
     @contextmanager
-    def pool(self) -> Iterator[Submit]:
+    def pool(self, processes: bool = False) -> Iterator[Submit]:
         """Yield a function that starts `work(block)`. No block is still running on the way out."""
+        if processes and self.workers > 1:
+            with _processes(min(self.workers, MOST_PROCESSES)) as apart:
+                yield apart.submit
+            return
         executor = ThreadPoolExecutor(self.workers)
         try:
             yield executor.submit
@@ -60,10 +67,13 @@ class Runner:
     def map(self, work: Callable[[T], R], blocks: Iterable[T]) -> Generator[R, None, None]:
         return self.run_all((work, block) for block in blocks)
 
-    def run_all(self, tasks: Iterable[Task[R]]) -> Generator[R, None, None]:
-        """Yield `work(block)` for each task, in order, with only a few blocks under way at a time."""
+    def run_all(self, tasks: Iterable[Task[R]], processes: bool = False) -> Generator[R, None, None]:
+        """Yield `work(block)` for each task, in order, with only a few blocks under way at a time.
+
+        `processes` is for long work that holds the GIL. They take half a second to start.
+        """
         started: deque[tuple[object, Pending]] = deque()
-        with self.pool() as submit:
+        with self.pool(processes) as submit:
             for work, block in tasks:
                 started.append((block, submit(work, block)))
                 if len(started) > 2 * self.workers:
@@ -82,3 +92,12 @@ class Runner:
     def _advance(self, size: int) -> None:
         self._done += size
         self.progress(self._stage, self._done / self._bytes if self._bytes else None)
+
+
+def _processes(workers: int) -> Any:
+    """Unlike Python's own, loky's processes do not run the user's script again. They leave Ctrl-C to their parent."""
+    from loky import ProcessPoolExecutor
+
+    deaf = signal.SIGINT, signal.SIG_IGN
+    env = {"POLARS_MAX_THREADS": "1"}
+    return ProcessPoolExecutor(workers, timeout=10, initializer=signal.signal, initargs=deaf, env=env)

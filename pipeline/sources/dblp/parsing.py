@@ -36,6 +36,7 @@ from cassubts.pipeline.storage.store import Store
 Layout = JsonLayout | TaggedLayout | SnapLayout
 Block = dict[str, Any]
 
+MOST_IN_THREADS = 700 << 20  # bytes of JSON: msgspec holds the GIL, and above this processes pay for their start
 _HEAD = 1 << 18
 _TEXTS = dict.fromkeys(("id", "key", "year", "title"), pl.String())
 _FIELDS = pl.Schema({**_TEXTS, "references": pl.List(pl.String), "mention": pl.Boolean()})
@@ -113,7 +114,8 @@ def _parse(job: Job, layouts: dict[RawFile, Layout | Columns]) -> dict[RawFile, 
                     owners.append(file)
                     yield partial(_parse_block, layout, job.store), span
 
-    with closing(job.runner.run_all(tasks())) as results:
+    json = sum(file.size * (1 if file.plain else 5) for file, each in layouts.items() if isinstance(each, JsonLayout))
+    with closing(job.runner.run_all(tasks(), processes=json > MOST_IN_THREADS)) as results:
         for block in results:
             lines[file := owners.popleft()].add(block["lines"], block["problem"], block["bad"])
             blocks[file].append(block)

@@ -366,12 +366,19 @@ def test_blocks_and_their_results_travel_small(expected, tmp_path):
 
     class Remote(Runner):
         @contextmanager
-        def pool(self):
+        def pool(self, processes):
             with super().pool() as submit:
                 yield lambda work, block: submit(lambda _: sent(sent(work)(sent(block))), None)
 
     options = PrepOptions("dblp", raw=[write(tmp_path / "raw", v13(PAPERS))], out=tmp_path / "out", **SETTINGS)
     assert content(Shards(run(options, Remote()).path)) == expected
+
+
+def test_a_large_dump_is_parsed_in_processes(prep, small_blocks, expected, monkeypatch):
+    monkeypatch.setattr(parsing, "MOST_IN_THREADS", 0)
+    monkeypatch.setattr(Runner, "workers", 2)
+    monkeypatch.setattr(parsing.JsonLayout, "parse", None)  # only in this process
+    assert content(prep(v12(PAPERS))) == expected
 
 
 def test_neither_many_citers_nor_many_references_cost_by_the_square(prep, monkeypatch):
