@@ -3,12 +3,15 @@
 import codecs
 import csv
 import io
+import os
 import re
+import stat
 import tarfile
 import zipfile
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from pathlib import Path, PurePath
 from typing import IO, Any
 from urllib.parse import unquote
@@ -69,13 +72,15 @@ class RawFile:
     encoding: str | None = None
     copy: Path | None = None
     """Where a member of a tar has been extracted to."""
+    stamp: tuple[int, ...] = ()
+    """What the file system said of `path` when it was found. It changes whenever the content does."""
 
     def __str__(self) -> str:
-        return bytes(self.path / (self.member or "")).decode(errors="replace")
+        return os.fsencode(self.path / self.member if self.member else self.path).decode(errors="replace")
 
     @property
     def suffix(self) -> str:
-        return PurePath(self.member or self.path).suffix.lower()
+        return (PurePath(self.member) if self.member else self.path).suffix.lower()
 
     @property
     def plain(self) -> bool:
@@ -85,7 +90,7 @@ class RawFile:
     @property
     def partitions(self) -> dict[str, str]:
         """The columns that Spark and Hive leave out of a file, and write as folders called `name=value`."""
-        folders = (part.partition("=") for part in PurePath(str(self)).parent.parts if "=" in part)
+        folders = (part.partition("=") for part in str(self).split("/")[:-1] if "=" in part)
         return {unquote(name): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for name, _, value in folders}
 
     @property
@@ -195,38 +200,50 @@ def find(inputs: Iterable[Any], expects: str, but: Iterable[Any] = (), encoding:
         b" ".decode(encoding or "utf-8", "ignore")
     except (LookupError, ValueError):
         raise InputError(f"--encoding {encoding}: give an encoding's name, such as cp1252, gbk or utf-16.") from None
-    found: dict[Path | int, list[RawFile]] = {}
-    others = {Path(each).resolve() for each in but if not is_frame(each)}
+    found: dict[str | int, list[RawFile]] = {}
+    others = {os.path.realpath(each) for each in but if not is_frame(each)}
     for number, given in enumerate(inputs, 1):
         if is_frame(given):
             from cassubts.pipeline.raw.columnar import as_frame
 
             found[number] = [as_frame(given, f"data frame {number}")]
             continue
-        path = Path(given)
-        inside = list(_walk(path, others - {path.resolve()})) if path.exists() else []
+        path, real = Path(given), os.path.realpath(given)
+        inside = dict(_walk(path, real, others - {real}, encoding)) if path.exists() else {}
         if not inside:
             state = "has no data" if path.exists() else "does not exist"
             raise InputError(f"{path} {state}: put there, or name with --raw, {expects}.")
-        found |= {file.resolve(): _members(RawFile(file, file.stat().st_size, encoding=encoding)) for file in inside}
+        found |= {real: _members(file) for real, file in inside.items()}
     return [file for files in found.values() for file in files]
 
 
-def _walk(path: Path, passed: set[Path]) -> Iterator[Path]:
-    """Follow links, but pass no file by in silence: shards made without it would replace whole ones."""
-    if not path.exists():
-        raise InputError(f"{path} is a link to something that is not there: restore that, or remove the link.")
-    if path.resolve() in passed or (path / MARKER).exists():
+def _walk(path: Path, real: str, passed: set[str], encoding: str | None) -> Iterator[tuple[str, RawFile]]:
+    """Yield each file with its `real` path, which has no links in it.
+
+    No file is passed by in silence: shards made without it would replace whole ones.
+    """
+    if real in passed:
         return
-    passed.add(path.resolve())
-    if path.is_file():
-        yield path
-    elif not path.is_dir():
+    passed.add(real)
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        raise InputError(
+            f"{path} is a link to something that is not there: restore that, or remove the link."
+        ) from None
+    if stat.S_ISREG(status.st_mode):
+        yield real, RawFile(path, status.st_size, encoding=encoding, stamp=stamp_from(status))
+    elif not stat.S_ISDIR(status.st_mode):
         raise InputError(f"{path} is not a regular file: save its content to one.")
-    else:
-        for child in sorted(path.iterdir()):
-            if _is_data(PurePath(child.name)):
-                yield from _walk(child, passed)
+    elif not (path / MARKER).exists():
+        for child in sorted(os.scandir(real), key=attrgetter("name")):
+            if not _NOT_DATA.fullmatch(child.name):
+                target = os.path.realpath(child) if child.is_symlink() else child.path
+                yield from _walk(path / child.name, target, passed, encoding)
+
+
+def stamp_from(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _is_data(name: PurePath) -> bool:

@@ -1,4 +1,4 @@
-"""Damaged and blown-up input is read, or refused in one line. Run this file with a seed and a count for a longer try."""
+"""Damaged and blown-up input is read, or refused in one line. For a longer try, run this file with SEED TRIES."""
 
 import gzip
 import io
