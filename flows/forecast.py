@@ -63,6 +63,8 @@ def read_and_forecast(
         table, view = table[order], view.take(order)
     else:
         table = _window_table(shards, view, predicted, run)
+        if since is not None:  # a cascade whose post was not read is an old one
+            table = table.filter(shards.cascades["reason"].ne_missing("no_post"))
     if asked.out:
         replace_file(asked.out, csv_bytes(table) if asked.out.suffix.lower() == ".csv" else to_parquet(table))
     if asked.plot:

@@ -5,17 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.raw.files import Frame, RawFile, find, is_frame, unpack
+from cassubts.pipeline.raw.files import Frame, RawFile, find, is_frame, stamp_from, unpack
 from cassubts.pipeline.sources import SOURCES
 from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.stages.runner import Runner
 from cassubts.pipeline.storage.cache import Cache
-from cassubts.pipeline.storage.folder import Folder, stamp_of, writing
+from cassubts.pipeline.storage.folder import Folder, writing
 from cassubts.pipeline.storage.manifest import FORMAT_VERSION, Manifest, seal
 from cassubts.pipeline.storage.store import MemoryStore, digest
 from cassubts.pipeline.task.options import PrepOptions
@@ -24,6 +25,9 @@ from cassubts.pipeline.task.resolve import resolve
 
 if TYPE_CHECKING:
     from cassubts.pipeline.shards import Shards
+
+Inputs = dict[str, list[RawFile]]
+"""The files of `raw` and of each side table."""
 
 MOST_IN_MEMORY = 128 << 20  # bytes of raw files
 
@@ -92,7 +96,7 @@ def observe(
     return Shards("the input", ({"fingerprint": "", "protocol": protocol.to_json(), **built}, store))
 
 
-def _find(protocol: Protocol, raw: Sequence[Any], side: dict[str, Any], but: list[Path]) -> dict[str, list[RawFile]]:
+def _find(protocol: Protocol, raw: Sequence[Any], side: dict[str, Any], but: list[Path]) -> Inputs:
     """Return the files of `raw`, and of each side table that is given."""
     tables = {name: table for name, table in side.items() if table is not None}
     for name, table in tables.items():
@@ -106,7 +110,7 @@ def _find(protocol: Protocol, raw: Sequence[Any], side: dict[str, Any], but: lis
 
 def _publish(
     protocol: Protocol,
-    finder: Callable[[], dict[str, list[RawFile]]],
+    finder: Callable[[], Inputs],
     out: Path,
     runner: Runner,
     force: bool = False,
@@ -116,10 +120,10 @@ def _publish(
         raise InputError(f"{name!a} is not a UTF-8 name: give another --out.")
     with writing(out.absolute(), force, lambda: runner.say(f"Waiting for another run to finish {out}.")) as folder:
         found = finder()  # only now, since the inputs may have changed during the wait
-        paths = {file.path for files in found.values() for file in files if not isinstance(file, Frame)}
-        stamps = {path: stamp_of(path) for path in paths}
         inputs = runner.stage("Check inputs", lambda: _with_digests(found, folder))
-        digests = {name: [(Path(str(each)).name, each.digest) for each in files] for name, files in inputs.items()}
+        digests = {
+            name: [(each.member or each.path.name, each.digest) for each in files] for name, files in inputs.items()
+        }
         fingerprint = digest([_release(), protocol.to_json(), digests, job])
         current = folder.current()
         if not force and current and current["fingerprint"] == fingerprint and folder.whole(current):
@@ -133,27 +137,27 @@ def _publish(
         try:
             built = build(Job(protocol, files, folder.store, folder.results, runner, _release(), side=inputs, **job))
         except InputError:
-            _check_unchanged(stamps)
+            _check_unchanged(found)
             raise
-        _check_unchanged(stamps)
+        _check_unchanged(found)
         described = {name: [str(file) for file in files] for name, files in found.items()}
         manifest = seal({"fingerprint": fingerprint, "protocol": protocol.to_json(), "inputs": described, **built})
         runner.stage("Publish", lambda: folder.publish(manifest))
         return Prepared(out, manifest, up_to_date=False)
 
 
-def _with_digests(found: dict[str, list[RawFile]], folder: Folder) -> dict[str, list[RawFile]]:
-    digest_of = cache(folder.input_digest)
+def _with_digests(found: Inputs, folder: Folder) -> Inputs:
+    checksums = folder.input_digests(chain(*found.values()))
     return {
-        name: [replace(file, digest=file.digest or digest([digest_of(file.path), file.reading])) for file in files]
+        name: [replace(file, digest=file.digest or f"{file.reading} {checksums[file.stamp]}") for file in files]
         for name, files in found.items()
     }
 
 
-def _check_unchanged(stamps: dict[Path, tuple[int, ...]]) -> None:
-    for path, stamp in stamps.items():
-        if stamp_of(path) != stamp:
-            raise InputChanged(f"{path} changed while it was being read: run again once it is complete.")
+def _check_unchanged(found: Inputs) -> None:
+    for file in chain(*found.values()):
+        if file.stamp and stamp_from(file.path.stat()) != file.stamp:
+            raise InputChanged(f"{file.path} changed while it was being read: run again once it is complete.")
 
 
 @cache

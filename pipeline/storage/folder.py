@@ -5,12 +5,13 @@ import json
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.raw.files import RawFile
 from cassubts.pipeline.storage.cache import Cache
 from cassubts.pipeline.storage.locks import lock
 from cassubts.pipeline.storage.manifest import MANIFEST, Manifest, lease_name, read_manifest
@@ -38,12 +39,15 @@ class Folder:
         """Tell whether every file of a version is intact."""
         return self.store.whole(manifest["files"])
 
-    def input_digest(self, path: Path) -> str:
-        """Return the checksum of an input, which is read again unless its stamp proves it unchanged."""
-        stamp = stamp_of(path)
-        if time.time_ns() - stamp[-1] < _SETTLED_NS:
-            return file_digest(path)
-        return self.checksums.get(stamp, lambda: file_digest(path))
+    def input_digests(self, files: Iterable[RawFile]) -> dict[tuple[int, ...], str]:
+        """Return the checksum of each file by its stamp. A file is read again unless its stamp proves it unchanged."""
+        known, settled = self.checksums.saved, time.time_ns() - _SETTLED_NS
+        found = {}
+        for stamp, path in {file.stamp: file.path for file in files if file.stamp}.items():
+            found[stamp] = known.get(key := str(stamp)) or file_digest(path)
+            if stamp[-1] < settled:
+                self.checksums.used[key] = found[stamp]
+        return found
 
     def publish(self, manifest: Manifest) -> None:
         """Switch to a new version. Where there is an old one to lose, the new one is forced to the disk first."""
@@ -77,12 +81,6 @@ class Folder:
             name = path.relative_to(root).as_posix()
             if NAME.fullmatch(name) and name not in wanted:
                 path.unlink()
-
-
-def stamp_of(path: Path) -> tuple[int, ...]:
-    """Return what changes whenever a file does. Unlike the modification time, the last item cannot be set back."""
-    stat = path.stat()
-    return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def refuse_foreign(root: Path) -> None:

@@ -3,7 +3,8 @@
 import json
 import os
 import shutil
-from functools import cache, partial
+import time
+from functools import partial
 
 import pytest
 
@@ -59,12 +60,12 @@ def listing(root):
 
 def test_an_unchanged_input_is_neither_parsed_nor_read_and_nothing_is_written(prepare, parsed, monkeypatch):
     first = prepare()
-    stamps = {path: folder.stamp_of(path) for path in first.path.rglob("*") if path.is_file()}
+    stamps = {path: files.stamp_from(path.stat()) for path in first.path.rglob("*") if path.is_file()}
     parsed.clear()
     monkeypatch.setattr(folder, "file_digest", lambda path: pytest.fail(f"{path} was read"))
     again = prepare()
     assert again.up_to_date and again.manifest == first.manifest and not parsed
-    assert {path: folder.stamp_of(path) for path in first.path.rglob("*") if path.is_file()} == stamps
+    assert {path: files.stamp_from(path.stat()) for path in first.path.rglob("*") if path.is_file()} == stamps
 
 
 def test_touching_or_moving_the_input_changes_nothing_and_keeps_the_cache(prepare, raw, parsed):
@@ -117,16 +118,17 @@ def test_a_new_split_parses_nothing(prepare, parsed):
 def test_new_content_of_the_same_size_and_date_is_seen(prepare, raw, assert_fresh):
     prepare()
     path = raw / "a.txt"
-    stat, stamp = path.stat(), folder.stamp_of(path)
+    stat, stamp = path.stat(), files.stamp_from(path.stat())
     path.write_text(path.read_text().replace("\n1000", "\n7000"))
     os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
-    assert folder.stamp_of(path)[:-1] == stamp[:-1]
+    assert files.stamp_from(path.stat())[:-1] == stamp[:-1]
     assert_fresh()
 
 
 def test_a_file_written_within_one_tick_of_the_clock_is_read_again(prepare, raw, monkeypatch):
     monkeypatch.setattr(folder, "_SETTLED_NS", 10**15)
-    monkeypatch.setattr(folder, "stamp_of", cache(folder.stamp_of))
+    for module in (files, preparing):
+        monkeypatch.setattr(module, "stamp_from", lambda status: (status.st_ino, time.time_ns() // 10**15 * 10**15))
     prepare()
     (raw / "a.txt").write_text((raw / "a.txt").read_text().replace("\n1000", "\n7000"))
     assert not prepare().up_to_date
