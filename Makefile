@@ -8,7 +8,7 @@ install: .venv/installed
 # mypy cannot follow an editable install, so .venv/source holds links that lay the checkout out as it installs.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dask,topics,tune,dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dask,topics,tune,sklearn,dev]"
 	rm -rf .venv/source
 	mkdir -p .venv/source/cassubts
 	ln -s $(addprefix ../../../,cassubts/__init__.py pipeline model flows) .venv/source/cassubts

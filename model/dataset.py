@@ -8,9 +8,21 @@ import torch
 from torch_geometric.data import Data, Dataset
 
 from cassubts.model.target import targets
+from cassubts.pipeline.ragged import Graphs, Ragged
 from cassubts.pipeline.shards import Shards
 
 _FEATURES = ("time", "depth", "in_degree", "out_degree")
+
+
+def graph_tables(graphs: Graphs, window: int) -> dict[str, Ragged]:
+    """Return `nodes` with their `x`, and `edges` with their `ends`, `time` and `step`."""
+    nodes, edges = graphs.nodes, graphs.events.where(graphs.events["first"])
+    x = np.column_stack([nodes[name] for name in _FEATURES]) / [window, 1, 1, 1]
+    ends, time = np.column_stack([edges["source"], edges["target"]]), (edges["time"] / window).astype(np.float32)
+    return {
+        "nodes": Ragged(nodes.offsets, {"x": x.astype(np.float32)}),
+        "edges": Ragged(edges.offsets, {"ends": ends, "time": time, "step": edges["step"]}),
+    }
 
 
 class CascadeDataset(Dataset):
@@ -28,21 +40,19 @@ class CascadeDataset(Dataset):
         super().__init__(transform=transform)
         shards = shards if isinstance(shards, Shards) else Shards(shards)
         rows = np.arange(len(shards)) if split is None else shards.rows(split)
-        self._graphs, self._cascades, self._y = shards.graphs(rows), shards.cascades[rows], targets(shards)[rows]
-        self._window = shards.protocol.window
+        self._tables = graph_tables(shards.graphs(rows), shards.protocol.window)
+        self._cascades, self._y = shards.cascades[rows], targets(shards)[rows]
 
     def len(self) -> int:
-        return len(self._graphs)
+        return len(self._cascades)
 
     def get(self, idx: int) -> Data:
-        nodes, events = (table.take(np.array([idx])) for table in (self._graphs.nodes, self._graphs.events))
-        edges = {name: column[events["first"]] for name, column in events.columns.items()}
-        x = np.column_stack([nodes[name] for name in _FEATURES]) / [self._window, 1, 1, 1]
+        nodes, edges = (table.take(np.array([idx])) for table in self._tables.values())
         cascade = self._cascades.row(int(idx), named=True)
         return Data(
-            x=torch.tensor(x, dtype=torch.float32),
-            edge_index=torch.tensor(np.stack([edges["source"], edges["target"]]), dtype=torch.long),
-            edge_time=torch.tensor(edges["time"] / self._window, dtype=torch.float32),
+            x=torch.tensor(nodes["x"]),
+            edge_index=torch.tensor(edges["ends"].T.copy(), dtype=torch.long),
+            edge_time=torch.tensor(edges["time"]),
             edge_step=torch.tensor(edges["step"], dtype=torch.long),
             y=torch.tensor([self._y[idx]], dtype=torch.float32),
             growth=torch.tensor([cascade["growth"]]),

@@ -23,7 +23,7 @@ from cassubts.model.evaluate.metrics import score_splits
 from cassubts.model.forecast_table import forecast_table
 from cassubts.model.interface import Fitting, Model
 from cassubts.model.queries import require_closed, sample_queries
-from cassubts.model.registry import model_class
+from cassubts.model.registry import Given, identity, label, model_class, name_of, stored_class
 from cassubts.model.run_folder import Record, read_run, write_run
 from cassubts.model.state import from_files, table_bytes, to_files
 from cassubts.model.train_options import RUNS, TrainOptions
@@ -44,10 +44,15 @@ _Trained = tuple[Model, pl.DataFrame, dict[str, Any], Record]
 
 
 class Run:
-    """A run folder, checked and read into memory. It needs the folder no longer, and threads may share it."""
+    """A run folder, checked and read into memory. It needs the folder no longer, and threads may share it.
 
-    def __init__(self, path: str | Path, device: str = "auto") -> None:
+    A run of your own model needs its class: import it, or name it as `model`.
+    """
+
+    def __init__(self, path: str | Path, device: str = "auto", model: "Given | None" = None) -> None:
         require_device(device)
+        if model:
+            model_class(model)
         self.path, self._device = Path(path), device
         self.record, self._files = read_run(self.path)
         self.name: str = self.record["model"]
@@ -66,7 +71,7 @@ class Run:
         """Loaded on first use, since that may import torch."""
         with _LOADING:
             if self._model is None:
-                kind = model_class(self.name)
+                kind = stored_class(self.record, self.path)
                 known = {name: each for name, each in self.record["settings"].items() if hasattr(kind.defaults, name)}
                 model = kind(kind.defaults.parse(known), self.protocol, self._device)
                 self._model = model.restore(from_files(self._files))
@@ -105,14 +110,14 @@ class Run:
 
 def train(
     shards: str | Path | Shards,
-    model: str = "",
+    model: Given = "",
     *,
     progress: Progress = silent,
     keep_interrupted: bool = False,
     **options: Any,
 ) -> Run:
     """Do what `cascade-train` does, and return the run. The keywords are the fields of `TrainOptions`."""
-    asked = TrainOptions(model, **options)
+    asked = TrainOptions(name_of(model) if model else "", **options)
     asked.check()
     require_device(asked.device)
     shards = shards if isinstance(shards, Shards) else Shards(shards)
@@ -121,7 +126,7 @@ def train(
     fitting = Fitting(int(asked.seed), progress, keep_interrupted)
     fitted, predictions, scores, learned = (_at_any_age if protocol.any_age else _at_window)(shards, asked, fitting)
     metrics = {
-        "model": asked.model,
+        "model": label(asked.model),
         "target": protocol.target,
         **({"level": LEVEL} if fitted.gives_ranges else {}),
         **scores,
@@ -131,6 +136,7 @@ def train(
     }
     record = {
         **recipe(shards, asked),
+        "source": asked.model,
         "protocol": protocol.to_json(),
         "gives_ranges": fitted.gives_ranges,
         "libraries": {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules},
@@ -138,7 +144,7 @@ def train(
         **learned,
     }
     files = {METRICS: json.dumps(metrics, indent=1).encode(), PREDICTIONS: table_bytes(predictions)}
-    folder = _new_folder(asked.model) if asked.out is None else Path(asked.out)
+    folder = _new_folder(label(asked.model)) if asked.out is None else Path(asked.out)
     flaw = "interrupted" if fitting.interrupted else "diverged" if diverged(metrics) else None
     if spared := flaw and _holds_finished_run(folder):
         folder = folder.with_name(f"{folder.name}.{flaw}")
@@ -196,7 +202,7 @@ def recipe(shards: Shards, asked: TrainOptions) -> Record:
     """Return all that decides a run's numbers, as its record has it."""
     return {
         "release": version("cassubts"),
-        "model": asked.model,
+        **identity(asked.model),
         "seed": int(asked.seed),
         "settings": json.loads(json.dumps(asdict(asked.chosen_settings()))),
         "fingerprint": shards.fingerprint,

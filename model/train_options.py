@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from cassubts.model.devices import check_device
-from cassubts.model.registry import DEFAULT_MODEL, MODELS, check_name, choose_settings
+from cassubts.model.registry import DEFAULT_MODEL, MODELS, OWN, choose_settings, label, name_of
 from cassubts.model.run_folder import check_run_out
 from cassubts.model.settings import Settings, TrainerSettings, option
 from cassubts.pipeline.errors import InputError
@@ -21,7 +21,7 @@ SHORTHANDS = ("epochs", "learning_rate", "batch_size")
 class TrainOptions:
     """The options of cascade-train."""
 
-    model: str = option("", f"One of {', '.join(MODELS)}. Default: {DEFAULT_MODEL}, or ensemble for --window any.")
+    model: str = option("", f"{', '.join(MODELS)}, {OWN}. Default: {DEFAULT_MODEL}, or ensemble for --window any.")
     out: Path | None = option(None, "The run folder. Default: a new one under runs/.")
     seed: int = option(0, "The same seed gives the same run. Default: 0.")
     epochs: int | None = option(None, "The most epochs to run. Default: the model's.")
@@ -36,12 +36,14 @@ class TrainOptions:
         check_run_out(Path(RUNS / "new" if self.out is None else self.out))
 
     def check_choices(self) -> None:
-        check_name(self.model or DEFAULT_MODEL)
+        name_of(self.model or DEFAULT_MODEL)
         if not (isinstance(self.seed, Integral) and 0 <= self.seed < 2**32):
             raise InputError(f"--seed {self.seed}: give a whole number from 0 to {2**32 - 1}.")
         check_device(self.device)
         shared = {name: value for name, value in (self.settings or {}).items() if hasattr(TrainerSettings, name)}
         TrainerSettings().parse(shared | self._shorthands())
+        if self.model in MODELS:
+            self.chosen_settings()
 
     def for_protocol(self, protocol: Protocol) -> Self:
         """Return the options with the model named, if it was left to the default."""
@@ -53,7 +55,7 @@ class TrainOptions:
 
     def out_path(self, shards: Path) -> Path:
         """Where a flow trains. Each training replaces the last, so that `cascade-predict` has one place to look."""
-        return Path(self.out or RUNS / f"{shards.name}-{self.model}")
+        return Path(self.out or RUNS / f"{shards.name}-{label(self.model)}")
 
     def _shorthands(self) -> dict[str, Any]:
         return {name: value for name in SHORTHANDS if (value := getattr(self, name)) is not None}

@@ -8,7 +8,7 @@ from typer import Option
 from cassubts.flows.cli.compare import Changes, Device, Epochs, read_settings
 from cassubts.flows.cli.shell import Version, new_app, on_interrupt, plain_errors, shown_progress, text_table
 from cassubts.model.evaluate.backtest_options import DEFAULT_MODELS, FILES, BacktestOptions
-from cassubts.model.registry import MODELS
+from cassubts.model.registry import OWN
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.storage.manifest import read_manifest
 
@@ -24,7 +24,8 @@ def main(
     shards: Annotated[Path, Option(metavar="DIR", help="A folder that cascade-prep --window any wrote.")],
     out: Annotated[Path, Option(metavar="DIR", help=f"The folder for {', '.join(FILES)}.")],
     models: Annotated[
-        list[str] | None, Option(metavar="A,B", help=f"From {', '.join(MODELS)}. Default: {','.join(DEFAULT_MODELS)}.")
+        list[str] | None,
+        Option(metavar="A,B", help=f"Any that cascade-train takes, {OWN}. Default: {','.join(DEFAULT_MODELS)}."),
     ] = None,
     origins: Annotated[list[str] | None, Option(metavar="A,B", help=_ORIGINS)] = None,
     ages: Annotated[list[str] | None, Option(metavar="A,B", help=_AGES)] = None,

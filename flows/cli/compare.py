@@ -16,7 +16,7 @@ from cassubts.flows.cli.shell import (
     warn,
 )
 from cassubts.model.compare.plan import DEFAULT_MODELS, FILES, Plan
-from cassubts.model.registry import MODELS
+from cassubts.model.registry import MODELS, OWN
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.storage.manifest import read_manifest
 
@@ -40,11 +40,14 @@ def main(
     shards: Annotated[list[Path], Option(metavar="DIR", help="A folder that cascade-prep wrote; repeat for more.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the runs, the tables and the report.")],
     models: Annotated[
-        list[str] | None, Option(metavar="A,B", help=f"From {', '.join(MODELS)}. Default: all but ensemble.")
+        list[str] | None, Option(metavar="A,B", help=f"From {', '.join(MODELS)}, {OWN}. Default: all but ensemble.")
     ] = None,
     seeds: Annotated[int, Option(help="How many seeds each model is trained with, counting from 0.")] = Plan.seeds,
     epochs: Epochs = None,
     changes: Changes = None,
+    predictions: Annotated[
+        list[str] | None, Option(metavar="NAME=FILE", help="Also score a table of cascade_id and predicted growth.")
+    ] = None,
     tune: Annotated[int, Option(metavar="N", help="Try N settings of each model on val, with Optuna.")] = 0,
     jobs: Annotated[int | None, Option(help="How many models train at once. Default: one a core, up to 4.")] = None,
     device: Device = Plan.device,
@@ -55,7 +58,16 @@ def main(
     Give --set several values, such as cascn.width=16,32, and the one that does best on val is used.
     """
     plan = Plan(
-        shards, out, models or DEFAULT_MODELS, seeds, epochs, device, read_settings(changes, several=True), tune, jobs
+        shards,
+        out,
+        models or DEFAULT_MODELS,
+        seeds,
+        epochs,
+        device,
+        read_settings(changes, several=True),
+        tune,
+        jobs,
+        _files(predictions),
     )
     for folder in shards:
         read_manifest(folder)
@@ -76,6 +88,16 @@ def read_settings(changes: list[str] | None, several: bool = False) -> dict[str,
         model, _, name = key.rpartition(".")
         settings.setdefault(model, {})[name] = value
     return settings
+
+
+def _files(predictions: list[str] | None) -> dict[str, list[Path]]:
+    files: dict[str, list[Path]] = {}
+    for given in predictions or ():
+        name, _, file = given.partition("=")
+        if not file:
+            raise InputError(f"--predictions {given}: give a name and a file, such as --predictions CasFT=casft.csv.")
+        files.setdefault(name.strip(), []).append(Path(file).expanduser())
+    return files
 
 
 def _announce(trial: "Trial") -> None:

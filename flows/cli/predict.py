@@ -51,6 +51,7 @@ def main(
     explain: Annotated[bool, Option("--explain", help="Say what moved each forecast most.")] = False,
     plot: Annotated[Path | None, Option(help="Draw the first cascades' curves: .png, .svg or .pdf.")] = None,
     cache: Annotated[Path | None, Option(help="A folder that keeps what was parsed, for the next call.")] = None,
+    model: Annotated[str | None, Option(metavar="FILE:CLASS", help="Your own model, if the run is of one.")] = None,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     version: Version = False,
     **reader: Any,
@@ -69,7 +70,7 @@ def main(
     from cassubts.model.run import Run
 
     notes: list[str] = []
-    table = forecast(loaded := Run(run, device), raw, say=notes.append, **options)
+    table = forecast(loaded := Run(run, device, model), raw, say=notes.append, **options)
     print(_preview(table, loaded.protocol))
     for note in notes[:MOST_NOTES]:
         warn(note)

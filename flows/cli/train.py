@@ -1,6 +1,6 @@
 """`cascade-train`: shards to a run."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,6 +8,7 @@ from typer import Option
 
 from cassubts.flows.cli import shell
 from cassubts.flows.options_file import as_fields, from_table, read_toml
+from cassubts.model.registry import from_folder
 from cassubts.model.run_folder import restore
 from cassubts.model.settings import option
 from cassubts.model.train_options import SHORTHANDS, TrainOptions
@@ -63,6 +64,7 @@ def main(
     if shards is None:
         raise InputError("Give --shards, a folder that cascade-prep wrote.")
     asked = asked.for_protocol(Protocol.from_json(read_manifest(shards)["protocol"]))
+    asked.check_choices()
 
     from cassubts.model.run import train
 
@@ -78,7 +80,8 @@ def _read_config(path: Path) -> _Config:
         table = as_fields(table, "the file")
         loose = {name: table.pop(name) for name in list(table) if name not in vars(_Config())}
         table["settings"] = loose | as_fields(table.get("settings", {}), "settings")
-        return from_table(_Config, table, "the file", path.parent)
+        config = from_table(_Config, table, "the file", path.parent)
+        return replace(config, model=from_folder(config.model, path.parent))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -13,7 +13,7 @@ from torch_geometric.utils import segment
 from cassubts.model.cassubts import layers
 from cassubts.model.cassubts.layers import Ridge
 from cassubts.model.cassubts.tables import merge, snapshot_counts, summary
-from cassubts.model.network_settings import CasSubTSSettings
+from cassubts.model.defaults import CasSubTSSettings
 from cassubts.model.neural import Neural
 from cassubts.model.neural.batch import Batch, Encoded, OnDevice
 from cassubts.model.ridge import fit_ridge

@@ -100,7 +100,7 @@ def error_by_size(standings: Standings) -> Picture:
 
 
 def training_time(standings: Standings) -> Picture:
-    models = standings.ranking
+    models = standings.trained
 
     def draw(figure: Figure) -> None:
         axes, seconds = figure.subplots(), [standings.seconds(model) for model in models]

@@ -16,8 +16,9 @@ from cassubts.model.compare import tables
 from cassubts.model.compare.page import report
 from cassubts.model.compare.plan import COMMAND, REPORT, RESULTS, SEARCH, TABLES, Plan
 from cassubts.model.compare.standings import Standings
-from cassubts.model.compare.trials import Trial, trials_of
+from cassubts.model.compare.trials import Trial, imported, trials_of
 from cassubts.model.devices import require_device
+from cassubts.model.registry import CLASSES, MODELS, model_class
 from cassubts.model.report.folder import write_out
 from cassubts.model.report.page import Grid
 from cassubts.model.report.spreadsheet import csv_bytes
@@ -49,8 +50,10 @@ def compare(
     folders = [shards] if isinstance(shards, str | Path) else shards
     plan = replace(folders, **options) if isinstance(folders, Plan) else Plan(folders, **options)
     require_device(plan.device)
+    for model in {*plan.models} - {*MODELS}:
+        model_class(model)
     opened = {name: _open(path) for name, path in plan.named_shards().items()}
-    heard: list[Trial] = []
+    elsewhere, heard = list(imported(plan, opened)), list[Trial]()
 
     def advance(what: str, share: float | None) -> None:
         progress(what, sum(not trial.tried for trial in heard) / (len(opened) * len(plan.models) * plan.seeds))
@@ -58,19 +61,20 @@ def compare(
     for trial in _trials(plan, opened, advance):
         heard.append(trial)
         finished(trial)
-    heard.sort(key=lambda trial: (list(opened).index(trial.shards), plan.models.index(trial.model)))
+    heard += elsewhere
+    heard.sort(key=lambda trial: (list(opened).index(trial.shards), plan.labels.index(trial.model)))
     trials, searched = [each for each in heard if not each.tried], [each for each in heard if each.tried]
     if all(trial.error for trial in trials):
         raise InputError(f"Every run failed, so no report is written. The first: {trials[0].error}")
 
     progress("Writing the report", 1.0)
     every = [Standings(name, opened[name], [trial for trial in trials if trial.shards == name]) for name in opened]
-    done = Comparison(tables.results(trials), tables.overview(every, plan.models), tables.search(searched))
+    done = Comparison(tables.results(trials), tables.overview(every, plan.labels), tables.search(searched))
     files = {
         RESULTS: csv_bytes(done.results),
         SEARCH: csv_bytes(done.search),
-        TABLES: tables.latex(every, plan.models).encode(),
-        REPORT: report(every, plan.models, plan.seeds, searched).encode(),
+        TABLES: tables.latex(every, plan.labels).encode(),
+        REPORT: report(every, plan.labels, plan.seeds, searched).encode(),
     }
     write_out(Path(plan.out), COMMAND, files)
     return done
@@ -81,7 +85,7 @@ def _trials(plan: Plan, opened: dict[str, Shards], progress: Progress) -> Iterat
     tasks, threads = list(product(opened, plan.models)), os.environ.get("OMP_NUM_THREADS", "")
     cores = int(threads) if threads.isdigit() else loky.cpu_count()
     jobs = min(plan.jobs or min(cores, _MOST_JOBS), len(tasks))
-    if jobs <= 1:
+    if jobs <= 1 or CLASSES.keys() & plan.models:  # another process could not find a class
         for name, model in tasks:
             yield from trials_of(plan, name, opened[name], model, progress)
         return
@@ -89,7 +93,10 @@ def _trials(plan: Plan, opened: dict[str, Shards], progress: Progress) -> Iterat
     deaf = signal.SIGINT, signal.SIG_IGN
     pool = loky.ProcessPoolExecutor(jobs, initializer=signal.signal, initargs=deaf, env=shares)
     try:
-        work = [pool.submit(_in_a_worker, plan, name, opened[name].fingerprint, model) for name, model in tasks]
+        work = [
+            pool.submit(_in_a_worker, replace(plan, predictions={}), name, opened[name].fingerprint, model)
+            for name, model in tasks
+        ]
         progress(f"Training {jobs} models at a time", None)
         for done in as_completed(work):
             yield from done.result()

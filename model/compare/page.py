@@ -62,7 +62,8 @@ def _evidence(standings: Standings) -> Iterator[Block]:
         yield charts.ablations(standings)
     yield charts.predicted_against_actual(standings)
     yield charts.error_by_size(standings)
-    yield charts.training_time(standings)
+    if standings.trained:
+        yield charts.training_time(standings)
 
 
 def _protocol(every: Sequence[Standings], searched: Sequence[Trial]) -> Iterator[Block]:
@@ -86,7 +87,10 @@ def _protocol(every: Sequence[Standings], searched: Sequence[Trial]) -> Iterator
     for standings in every:
         for model, (trial, *_) in standings.trials.items():
             chosen = ", ".join(f"{name}={value}" for name, value in trial.settings.items() if value is not None)
-            folders.setdefault((model, chosen or "none"), []).append(standings.name)
+            folders.setdefault(
+                (model, chosen or ("none" if trial.run else "forecasts made elsewhere, whose inputs we cannot check")),
+                [],
+            ).append(standings.name)
     yield "The settings of each model:"
     yield Facts(
         {

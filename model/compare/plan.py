@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cassubts.model.devices import check_device
-from cassubts.model.registry import MODELS, check_changes, choose_settings, model_names
+from cassubts.model.registry import MODELS, by_model, choose_settings, label, model_names
 from cassubts.model.report.folder import check_out
 from cassubts.model.settings import TrainerSettings
 from cassubts.pipeline.errors import InputError
@@ -24,7 +24,7 @@ MOST_SEEDS = MOST_TRIES = 1000
 class Plan:
     shards: Sequence[str | Path]
     out: str | Path
-    models: Sequence[str] = DEFAULT_MODELS
+    models: Sequence[Any] = DEFAULT_MODELS
     seeds: int = 3
     """How many: they count from 0."""
     epochs: int | None = None
@@ -35,12 +35,14 @@ class Plan:
     """How many settings Optuna tries for each model."""
     jobs: int | None = None
     """How many models train at once. None: one for each core, up to four."""
+    predictions: Mapping[str, Any] = field(default_factory=dict)
+    """Forecasts made elsewhere, by name: a file or frame, or a list with one for each folder and then each seed."""
 
     def __post_init__(self) -> None:
         if not self.shards or isinstance(self.shards, str):
             raise InputError("Give a list of one or more folders that cascade-prep wrote.")
         object.__setattr__(self, "models", model_names(self.models))
-        check_changes(self.settings, self.models)
+        object.__setattr__(self, "settings", by_model(self.settings, self.models))
         if not 1 <= self.seeds <= MOST_SEEDS:
             raise InputError(f"--seeds {self.seeds}: give how many seeds to run, from 1 to {MOST_SEEDS}.")
         if self.epochs is not None:
@@ -54,12 +56,25 @@ class Plan:
         for model in self.settings:
             if not 0 < prod(map(len, self.values(model).values())) <= MOST_TRIES:
                 raise InputError(f"--set must give {model} from 1 to {MOST_TRIES} combinations of values.")
+        for name in self.predictions:
+            if name in map(label, self.models) or not (name.strip() and name.isprintable()):
+                raise InputError(f"--predictions {name!r}: give it a name that no model of this comparison has.")
+            if not (files := len(self.files(name))) or files % len(self.named_shards()):
+                raise InputError(f"--predictions {name}: give it a file for each of --shards, in their order.")
         check_device(self.device)
         check_out(Path(self.out), COMMAND, [*FILES, SEARCH])
         for model in self.settings:
             for name, values in self.values(model).items():
                 for value in values:
                     choose_settings(model, settings={name: value})
+
+    @property
+    def labels(self) -> list[str]:
+        """The rows of the tables."""
+        return [*map(label, self.models), *self.predictions]
+
+    def files(self, name: str) -> list[Any]:
+        return list(given) if isinstance(given := self.predictions[name], list | tuple) else [given]
 
     def values(self, model: str) -> dict[str, list[Any]]:
         """Return the values that were given for each of a model's settings."""

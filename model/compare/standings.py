@@ -42,6 +42,11 @@ class Standings:
         """The models by test MSLE, the best first."""
         return sorted(self.trials, key=lambda model: self.errors(model).mean())
 
+    @property
+    def trained(self) -> list[str]:
+        """The ranking, less the forecasts that were made elsewhere."""
+        return [model for model in self.ranking if self.trials[model][0].run]
+
     @cached_property
     def ablations(self) -> list[str]:
         """Those that ran beside the whole model."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from cassubts.model.compare.standings import Spread, Standings
@@ -48,14 +49,15 @@ def data_sets(every: Sequence[Standings]) -> Grid:
     """Return the statistics of each shard folder, as in Table 1 of the CasSubTS paper."""
 
     def statistics(cascades: pl.DataFrame) -> dict[str, str]:
-        means = {"Nodes": "nodes", "Edges": "edges", "Observed events": "observed", "Growth": "growth"}
+        names = {"Nodes": "nodes", "Edges": "edges", "Observed events": "observed", "Growth": "growth"}
+        counts = {heading: cascades[name].to_numpy() for heading, name in names.items()}
         return {
             "Cascades": f"{len(cascades):,}",
             **{f"in {name}": f"{len(cascades.filter(split=name)):,}" for name in ("train", "val", "test")},
-            **{f"{label} in all": f"{cascades[means[label]].cast(pl.Int64).sum():,}" for label in ("Nodes", "Edges")},
-            **{f"{label}, mean": f"{cascades[name].mean():,.1f}" for label, name in means.items()},
-            "Growth, median": f"{cascades['growth'].median():,.0f}",
-            "No growth": f"{(cascades['growth'] == 0).mean():.1%}",
+            **{f"{heading} in all": f"{counts[heading].sum():,}" for heading in ("Nodes", "Edges")},
+            **{f"{heading}, mean": f"{each.mean():,.1f}" for heading, each in counts.items()},
+            "Growth, median": f"{np.median(counts['Growth']):,.0f}",
+            "No growth": f"{np.mean(counts['Growth'] == 0):.1%}",
         }
 
     columns = [statistics(standings.shards.cascades) for standings in every]

@@ -5,20 +5,23 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
-from itertools import product
+from itertools import cycle, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from cassubts.model.compare.plan import Plan
-from cassubts.model.registry import choose_settings
+from cassubts.model.evaluate.metrics import score
+from cassubts.model.registry import choose_settings, label
 from cassubts.model.run import current_run, recipe, train
 from cassubts.model.target import to_log
 from cassubts.model.train_options import TrainOptions
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.sources.predictions import read_predictions
 from cassubts.pipeline.stages.runner import Progress
 
 _RANDOM_TRIES = 4
@@ -52,7 +55,9 @@ def trials_of(plan: Plan, name: str, shards: Shards, model: str, progress: Progr
 
     def attempt(changes: dict[str, Any], seed: int = 0) -> Trial:
         asked = TrainOptions(model, seed=seed, epochs=plan.epochs, device=plan.device, settings=changes)
-        return _trial(Path(plan.out), name, shards, asked, lambda what, _: progress(f"{model}, seed {seed}: {what}", 0))
+        return _trial(
+            Path(plan.out), name, shards, asked, lambda what, _: progress(f"{label(model)}, seed {seed}: {what}", 0)
+        )
 
     values, ranges = plan.values(model), plan.ranges(model)
     grid = [dict(zip(values, each, strict=True)) for each in product(*values.values())]
@@ -66,6 +71,31 @@ def trials_of(plan: Plan, name: str, shards: Shards, model: str, progress: Progr
         best, first = min(searched, key=lambda each: each[1].val_msle)
     yield first or attempt(best)
     yield from (attempt(best, seed) for seed in range(1, plan.seeds))
+
+
+def imported(plan: Plan, opened: dict[str, Shards]) -> Iterator[Trial]:
+    """Score the forecasts that were made elsewhere. Growth is in counts, and a negative one counts as 0."""
+    for model in plan.predictions:
+        for number, (file, (name, shards)) in enumerate(zip(plan.files(model), cycle(opened.items()))):
+            about, target = f"--predictions {model} for {name}", shards.protocol.target
+            given = read_predictions(file, shards.protocol)
+            if len(twice := given.filter(pl.col("cascade_id").is_duplicated())):
+                raise InputError(f"{about} has two forecasts of the cascade {twice['cascade_id'][0]!r}: keep one.")
+            joined = shards.cascades.join(given, "cascade_id", "left", maintain_order="left")
+            val, test = (
+                joined.filter(split=split).with_columns(pl.col("predicted").clip(0)) for split in ("val", "test")
+            )
+            if len(lacking := test.filter(pl.col("predicted").is_null())):
+                raise InputError(
+                    f"{about} lacks {len(lacking):,} of the {len(test):,} test cascades, such as "
+                    f"{lacking['cascade_id'][0]!r}: forecast them all. cascade-export writes the cohort and its split."
+                )
+            metrics: dict[str, Any] = {"val": {"msle": None}, "seconds": None, "facts": {}}
+            for split, part in (("val", val), ("test", test)):
+                if not part["predicted"].has_nulls():
+                    metrics[split] = score(part["growth"].to_numpy(), part["predicted"].to_numpy(), target)
+            predicted = to_log(test["predicted"].to_numpy(), target)
+            yield Trial(name, model, number // len(opened), metrics=metrics, predicted=predicted)
 
 
 def _tune(plan: Plan, model: str, last_error: Callable[[], float]) -> Iterator[dict[str, Any]]:
@@ -94,7 +124,7 @@ def _tune(plan: Plan, model: str, last_error: Callable[[], float]) -> Iterator[d
 
 def _trial(out: Path, name: str, shards: Shards, asked: TrainOptions, progress: Progress) -> Trial:
     """A run's folder is named for all that decides its numbers, so a new run never replaces an old one."""
-    model, seed = asked.model, asked.seed
+    model, seed = label(asked.model), asked.seed
     try:
         key = sha256(json.dumps(recipe(shards, asked)).encode()).hexdigest()[:12]
         place = f"runs/{model}-{seed}-{key}"

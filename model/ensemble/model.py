@@ -1,12 +1,12 @@
 """The ensemble: read the queries, fit the members on growth as far as it was followed, and forecast a distribution."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
-import msgspec
 import numpy as np
 
+from cassubts.model.defaults import EnsembleSettings
 from cassubts.model.ensemble.boosting import Boosting
 from cassubts.model.ensemble.curve import SHARES, between_marks, marks_of, rising
 from cassubts.model.ensemble.explain import Explainer
@@ -15,7 +15,6 @@ from cassubts.model.ensemble.inputs import AnyAgeReader, Inputs
 from cassubts.model.ensemble.members import Members
 from cassubts.model.ensemble.mixture import Mixture
 from cassubts.model.interface import Fitting, Forecast, Model
-from cassubts.model.settings import Count, Settings
 from cassubts.pipeline.ragged import Array, run_starts
 from cassubts.pipeline.shards.view import Labels, View
 from cassubts.pipeline.task.protocol import SIDE_COLUMNS
@@ -25,23 +24,6 @@ if TYPE_CHECKING:
 
 _WEIGHTS = {"trees": 0.4, "network": 0.6, "process": 0.6}
 _USERS_WEIGHT = 0.6  # the process's user effects are a correction, and not a forecast
-
-
-@dataclass(frozen=True)
-class EnsembleSettings(Settings):
-    """Each switch turns off one part, to show what it gains."""
-
-    history: bool = True
-    """Learn from who took part, and at any age from what else was happening."""
-    curve: bool = True
-    """Learn the growth up to several moments, and not just up to the horizon."""
-    process: bool = True
-    """Add a Gaussian process at a fixed window."""
-    network: bool = True
-    """Let the networks vote on the mean. They give the distribution its shape either way."""
-    epochs: Count = 30
-    most_cascades: Annotated[int, msgspec.Meta(ge=10, le=10**9)] = 100_000
-    """Of more training cascades, the latest are used."""
 
 
 class Ensemble(Model):

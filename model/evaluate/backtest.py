@@ -13,7 +13,7 @@ from cassubts.model.devices import require_device
 from cassubts.model.evaluate.backtest_options import COMMAND, FORECASTS, REPORT, RESULTS, BacktestOptions, origin_name
 from cassubts.model.evaluate.scoring import LEVELS, score_forecasts, top_hits
 from cassubts.model.interface import Fitting, Model
-from cassubts.model.registry import model_class
+from cassubts.model.registry import label, model_class
 from cassubts.model.report.folder import write_out
 from cassubts.model.report.spreadsheet import csv_bytes
 from cassubts.model.run import fit_model
@@ -81,13 +81,13 @@ def backtest(shards: str | Path | Shards, *, progress: Progress = silent, **opti
     rounds = list(product(asked.trainings(), queries.partition_by("origin")))
     parts, failed = list[pl.DataFrame](), dict[str, str]()
     for number, (training, some) in enumerate(rounds):
-        if training.model not in failed:
-            about = f"{training.model} at {origin_name(some['origin'][0], protocol)}"
+        if (model := label(training.model)) not in failed:
+            about = f"{model} at {origin_name(some['origin'][0], protocol)}"
             try:
                 fitting = Fitting(int(training.seed), _within(progress, about, number, len(rounds)))
                 parts += _forecast(cascades, some, training, fitting)
             except InputError as error:
-                failed[training.model] = f"{about}: {error}"
+                failed[model] = f"{about}: {error}"
     if len(failed) == len(asked.trainings()):
         raise InputError(f"No model could be fitted. {next(iter(failed.values()))}")
 
@@ -141,7 +141,7 @@ def _forecast(
             raise InputError("Some of its forecasts are not numbers: check its settings.")
         counts = to_count(logs, cascades.protocol.target)
         yield some.select(
-            pl.lit(training.model).alias("model"),
+            pl.lit(label(training.model)).alias("model"),
             *("origin", "cascade_id", "age", "observed", "growth"),
             predicted=counts[:, 0],
             quantiles=pl.Series(counts[:, 1:]).arr.to_list(),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cassubts.model.registry import check_changes, model_names
+from cassubts.model.registry import by_model, model_names
 from cassubts.model.report.folder import check_out
 from cassubts.model.train_options import TrainOptions
 from cassubts.pipeline.errors import InputError
@@ -34,7 +34,7 @@ class BacktestOptions:
     """Lists may also be given as text with commas."""
 
     out: str | Path | None = None
-    models: str | Sequence[str] = DEFAULT_MODELS
+    models: Any = DEFAULT_MODELS
     origins: str | Sequence[Any] | None = None
     ages: str | Sequence[str] | None = None
     seed: int = 0
@@ -44,7 +44,7 @@ class BacktestOptions:
     """Changes to the default settings, by model."""
 
     def __post_init__(self) -> None:
-        check_changes(self.settings, model_names(self.models))
+        object.__setattr__(self, "settings", by_model(self.settings, model_names(self.models)))
         for training in self.trainings():
             training.check_choices()
         if self.out is not None:

@@ -26,7 +26,7 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 
-from cassubts.model.network_settings import CasCNSettings
+from cassubts.model.defaults import CasCNSettings
 from cassubts.model.neural.batch import Batch, Encoded
 from cassubts.model.neural.layers import perceptron, weighted_sum
 from cassubts.model.rivals.leaves import Merged, OnMergedGraph

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import batch_norm, mse_loss, normalize, softplus
 
-from cassubts.model.network_settings import CasFlowSettings
+from cassubts.model.defaults import CasFlowSettings
 from cassubts.model.neural.batch import Batch, Encoded
 from cassubts.model.neural.layers import perceptron
 from cassubts.model.neural.recurrent import Levels, bigru_states, gru_states

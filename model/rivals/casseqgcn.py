@@ -20,7 +20,7 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 
-from cassubts.model.network_settings import GraphSettings
+from cassubts.model.defaults import GraphSettings
 from cassubts.model.neural.batch import Batch, Encoded, RaggedTensors
 from cassubts.model.neural.layers import perceptron, weighted_sum
 from cassubts.model.rivals.leaves import OnMergedGraph

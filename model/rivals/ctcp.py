@@ -18,8 +18,8 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
+from cassubts.model.defaults import CTCPSettings
 from cassubts.model.interface import Fitting
-from cassubts.model.network_settings import CTCPSettings
 from cassubts.model.neural.batch import Batch, Encoded, RaggedTensors
 from cassubts.model.neural.layers import perceptron, tanh, weighted_sum
 from cassubts.model.neural.recurrent import Levels

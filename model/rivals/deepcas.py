@@ -24,8 +24,8 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 
+from cassubts.model.defaults import DeepCasSettings
 from cassubts.model.interface import Fitting
-from cassubts.model.network_settings import DeepCasSettings
 from cassubts.model.neural.batch import Batch, Encoded
 from cassubts.model.neural.layers import perceptron, weighted_sum
 from cassubts.model.neural.recurrent import Levels, bigru_states

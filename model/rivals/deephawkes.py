@@ -21,7 +21,7 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 
-from cassubts.model.network_settings import DeepHawkesSettings
+from cassubts.model.defaults import DeepHawkesSettings
 from cassubts.model.neural.batch import Batch, Encoded
 from cassubts.model.neural.layers import perceptron, weighted_sum
 from cassubts.model.neural.recurrent import Levels, gru_states

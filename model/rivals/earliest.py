@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cassubts.model.network_settings import EarliestSettings
+from cassubts.model.defaults import EarliestSettings
 from cassubts.model.rivals.users import WithUsers
 from cassubts.pipeline.ragged import Array, Graphs, Ragged, offsets_of
 from cassubts.pipeline.shards.view import View

@@ -6,7 +6,7 @@ The baseline of that name in the CasSubTS paper, which gives neither the feature
 import polars as pl
 from torch import Tensor, nn
 
-from cassubts.model.network_settings import DeepSettings
+from cassubts.model.defaults import DeepSettings
 from cassubts.model.neural import Neural
 from cassubts.model.neural.batch import Batch, Encoded, OnDevice
 from cassubts.model.neural.layers import Standardise, perceptron

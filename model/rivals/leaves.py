@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cassubts.model.network_settings import GraphSettings
+from cassubts.model.defaults import GraphSettings
 from cassubts.model.neural import Neural
 from cassubts.pipeline.ragged import Array, Graphs, Ragged, distinct, offsets_of
 from cassubts.pipeline.shards.view import View

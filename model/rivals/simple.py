@@ -1,17 +1,16 @@
 """The baselines that need neither torch nor xgboost, and the features that the three feature baselines see."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from cassubts.model.defaults import LinearSettings
 from cassubts.model.features import graph_features
 from cassubts.model.features.matrix import FeatureMatrix
 from cassubts.model.features.side import side_features
 from cassubts.model.interface import Fitting, Forecast, Model
 from cassubts.model.ridge import apply_ridge, fit_ridge
-from cassubts.model.settings import Positive, Settings
 from cassubts.pipeline.ragged import Array, Graphs
 from cassubts.pipeline.shards.view import Labels, View
 
@@ -41,12 +40,6 @@ def features(graphs: Graphs, cascades: pl.DataFrame, window: int) -> Array:
 def features_of(view: View) -> Array:
     """Return [queries, features]."""
     return view.stack(lambda graphs, queries: features(graphs, queries, view.protocol.window))
-
-
-@dataclass(frozen=True)
-class LinearSettings(Settings):
-    ridge: Positive | None = None
-    """None: the power of ten, from 1 to 100,000, that does best on `val`."""
 
 
 class FeatureLinear(Model):

@@ -3,7 +3,7 @@
 import polars as pl
 from torch import Tensor, nn
 
-from cassubts.model.network_settings import VocabularySettings
+from cassubts.model.defaults import VocabularySettings
 from cassubts.model.neural import Neural
 from cassubts.pipeline.ragged import Array, Graphs
 from cassubts.pipeline.shards.view import View

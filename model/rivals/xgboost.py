@@ -4,25 +4,14 @@ Chen and Guestrin, "XGBoost: A Scalable Tree Boosting System", KDD 2016. `val` d
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Self
+from dataclasses import asdict
+from typing import Any, Self
 
+from cassubts.model.defaults import XGBoostSettings
 from cassubts.model.interface import Fitting, Forecast, Model
 from cassubts.model.rivals.simple import features_of
-from cassubts.model.settings import Count, Positive, Settings, Width
 from cassubts.model.trees import Trees, TreeSettings
 from cassubts.pipeline.shards.view import Labels, View
-
-
-@dataclass(frozen=True)
-class XGBoostSettings(Settings):
-    ranges: ClassVar = {"learning_rate": (0.005, 0.3), "depth": (2, 8), "min_leaf": (1.0, 100.0)}
-
-    rounds: Count = TreeSettings.rounds
-    """The most trees."""
-    learning_rate: Positive = TreeSettings.learning_rate
-    depth: Width = 3
-    min_leaf: Positive = TreeSettings.min_leaf
 
 
 class XGBoost(Model):

@@ -210,3 +210,26 @@ def test_the_latex_has_proper_names_and_the_data_sets(compare, out, trainings, s
     text, cascades = (out / "results.tex").read_text(), cassubts.Shards(shard_folder).cascades
     assert "\nFeature-linear & " in text and "feature-linear" not in text and "MAPE (CasFlow) & MALE & Pearson" in text
     assert f"Growth, mean & {cascades['growth'].mean():.1f}" in text
+
+
+def test_forecasts_made_elsewhere_get_the_scores_of_the_same_forecasts_made_here(compare, out, trainings, tmp_path):
+    compare(*QUICK)
+    ours = pl.read_csv(out / "results.csv").filter(model="feature-linear").row(0, named=True)
+    table = pl.read_parquet(out / ours["run"] / "predictions.parquet").reverse()
+    table.write_csv(tmp_path / "all.csv", separator=";", decimal_comma=True)
+    table.filter(split="test").write_parquet(tmp_path / "test.parquet")
+    result = compare(*QUICK, *(f"--predictions=Theirs={tmp_path / name}" for name in ("all.csv", "test.parquet")))
+    theirs = pl.read_csv(out / "results.csv").filter(model="Theirs")
+    assert theirs["seed", "msle", "val_msle"].rows() == [
+        (0, pytest.approx(ours["msle"]), pytest.approx(ours["val_msle"])),
+        (1, pytest.approx(ours["msle"]), None),
+    ]
+    assert "Theirs" in result.stdout and "made elsewhere" in Page(out / "report.html").text
+
+    for wrong, message in [
+        (table[1:], "lacks 1 of"),
+        (pl.concat([table, table[:1].with_columns(predicted=0.5)]), "two"),
+    ]:
+        wrong.write_csv(tmp_path / "wrong.csv")
+        assert message in compare(*QUICK, "--predictions", f"Theirs={tmp_path / 'wrong.csv'}").stderr
+    assert "no model of this comparison has" in compare(*QUICK, "--predictions", "mean=all.csv").stderr

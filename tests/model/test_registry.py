@@ -1,5 +1,8 @@
 """What must hold for every model."""
 
+import subprocess
+import sys
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,8 +10,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.simulate import DAY, FIRST_POST, simulate
+from benchmarks.simulate import DAY, simulate
+from cassubts.flows.checks import check_model
 from cassubts.flows.forecast import forecast
+from cassubts.model.defaults import DEFAULTS
 from cassubts.model.neural import Neural
 from cassubts.model.registry import MODELS, model_class
 from cassubts.model.run import Run, train
@@ -59,18 +64,6 @@ def runs(shards, tmp_path_factory):
 @pytest.fixture(params=MODELS)
 def run(request, runs):
     return runs[request.param]
-
-
-@pytest.fixture(scope="module")
-def learnable(tmp_path_factory):
-    """Trees that grow after the window in proportion to their size in it. Small ones fall silent early."""
-    rng, lines = np.random.default_rng(0), []
-    for name in range(300):
-        size = int(2 ** rng.uniform(3.4, 6.5))
-        times = [*np.sort(rng.integers(1, 39 * size, size)), *rng.integers(3600, DAY, rng.poisson(size))]
-        events = " ".join(f"{name}-{user // 2 * (user % 2)}/{name}-{user}:{time}" for user, time in enumerate(times, 1))
-        lines.append(f"{name}\t{name}-0\t{FIRST_POST + name}\t{len(times) + 1}\t{name}-0:0 {events}\n")
-    return prepared(tmp_path_factory.mktemp("learnable"), lines)
 
 
 def scrambled(line, moment, rng):
@@ -130,9 +123,8 @@ def test_a_lone_post_is_forecast(run, tmp_path):
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "mean"])
-def test_every_model_learns(name, learnable, tmp_path):
-    scores = train(learnable, name, out=tmp_path, epochs=15).metrics["test"]
-    assert scores["msle"] < 0.4 * scores["training_mean"]["msle"]
+def test_every_model_learns_and_passes_the_checks_that_users_run(name):
+    check_model(name, epochs=15)
 
 
 @settings(max_examples=4)
@@ -146,3 +138,12 @@ def test_scrambling_everything_after_a_views_moment_changes_nothing(runs, shards
     same_queries = changed.view(np.array([changed.row_of(name) for name in view.queries["cascade_id"]]))
     for run in runs.values():
         assert_same(run.predict(same_queries), run.predict(view))
+
+
+def test_settings_are_checked_without_importing_a_model(shards):
+    assert {name: model_class(name).defaults for name in MODELS} == DEFAULTS
+    code = "import sys; from cassubts.flows.cli.train import app\ntry: app()\nfinally: print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", code, "--shards", shards.path, "--set", "widht=3"], capture_output=True
+    )
+    assert b"Unknown setting 'widht'" in done.stderr and not {b"torch", b"polars"} & {*done.stdout.split()}

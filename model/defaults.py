@@ -1,8 +1,11 @@
-"""The settings of the neural models. They stand apart from the networks so that checking one does not import torch."""
+"""Our models' settings. They stand apart from the models so that checking one imports neither torch nor xgboost."""
 
 from dataclasses import dataclass
+from typing import Annotated, ClassVar
 
-from cassubts.model.settings import Count, Positive, Share, TrainerSettings, Width
+import msgspec
+
+from cassubts.model.settings import Count, Positive, Settings, Share, TrainerSettings, Width
 
 
 @dataclass(frozen=True)
@@ -104,3 +107,59 @@ class CTCPSettings(EarliestSettings):
     user_rate: Positive = 0.1
     dropout: Share = 0.6
     """On the learned user vectors."""
+
+
+@dataclass(frozen=True)
+class LinearSettings(Settings):
+    ridge: Positive | None = None
+    """None: the power of ten, from 1 to 100,000, that does best on `val`."""
+
+
+@dataclass(frozen=True)
+class XGBoostSettings(Settings):
+    ranges: ClassVar = {"learning_rate": (0.005, 0.3), "depth": (2, 8), "min_leaf": (1.0, 100.0)}
+
+    rounds: Count = 1500
+    """The most trees."""
+    learning_rate: Positive = 0.02
+    depth: Width = 3
+    min_leaf: Positive = 10
+
+
+@dataclass(frozen=True)
+class EnsembleSettings(Settings):
+    """Each switch turns off one part, to show what it gains."""
+
+    history: bool = True
+    """Learn from who took part, and at any age from what else was happening."""
+    curve: bool = True
+    """Learn the growth up to several moments, and not just up to the horizon."""
+    process: bool = True
+    """Add a Gaussian process at a fixed window."""
+    network: bool = True
+    """Let the networks vote on the mean. They give the distribution its shape either way."""
+    epochs: Count = 30
+    most_cascades: Annotated[int, msgspec.Meta(ge=10, le=10**9)] = 100_000
+    """Of more training cascades, the latest are used."""
+
+
+DEFAULTS = {
+    "cassubts": CasSubTSSettings(),
+    "cassubts-no-gat": CasSubTSSettings(gat=False),
+    "cassubts-no-gru": CasSubTSSettings(gru=False),
+    "cassubts-no-se": CasSubTSSettings(se=False),
+    "cassubts-no-node-attention": CasSubTSSettings(node_attention=False),
+    "cassubts-plus": CasSubTSSettings(summary=True),
+    **dict.fromkeys(("mean", "szabo-huberman", "hawkes"), Settings()),
+    "feature-linear": LinearSettings(),
+    "feature-deep": DeepSettings(),
+    "xgboost": XGBoostSettings(),
+    "deepcas": DeepCasSettings(),
+    "deephawkes": DeepHawkesSettings(),
+    "cascn": CasCNSettings(),
+    "casseqgcn": GraphSettings(),
+    "casflow": CasFlowSettings(),
+    "ctcp": CTCPSettings(),
+    "ensemble": EnsembleSettings(),
+}
+"""The `defaults` of each model's class, by the model's name."""
