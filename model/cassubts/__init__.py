@@ -56,10 +56,9 @@ class Network(nn.Module):
     def _structure(self, batch: Batch, x: Tensor, gat: layers.GraphAttention) -> Tensor:
         kinds, groups, links, members = (batch[name] for name in ("kinds", "groups", "links", "members"))
         edges = torch.stack([links.pointing("kind", kinds), links.pointing("group", groups)])
-        h = elu(gat(x, x.index_select(0, groups.pointing("kind", kinds)), edges, links["count"]))
-        h, snapshots = h.index_select(0, members.pointing("group", groups)), batch["snapshots"]
-        snapshot = members.pointing("snapshot", snapshots)
-        return layers.snapshot_mean(h, members["count"].float(), snapshot, snapshots, self.cumulative)
+        h, snapshots = elu(gat(x, groups.pointing("kind", kinds), edges, links["count"])), batch["snapshots"]
+        group, snapshot = members.pointing("group", groups), members.pointing("snapshot", snapshots)
+        return layers.snapshot_mean(h, group, members["count"].float(), snapshot, snapshots, self.cumulative)
 
     def _time(self, batch: Batch, x: Tensor, gru: layers.BiGRU) -> Tensor:
         states, snapshots = batch["states"], batch["snapshots"]
@@ -67,7 +66,7 @@ class Network(nn.Module):
         if self.node_attention is not None:
             weight = weight * self.node_attention(x).index_select(0, kind)
         snapshot = states.pointing("snapshot", snapshots)
-        pooled = layers.snapshot_mean(x.index_select(0, kind), weight, snapshot, snapshots, self.cumulative)
+        pooled = layers.snapshot_mean(x, kind, weight, snapshot, snapshots, self.cumulative)
         size, density = snapshots["size"], snapshots["edges"] / snapshots["size"].clamp(min=1)
         counts = torch.stack([size.log1p() - 2, snapshots["total"].log1p() - 3, density.log1p()], 1)
         return gru(torch.cat([pooled, counts], 1), snapshots)

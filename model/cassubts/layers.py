@@ -3,11 +3,10 @@
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
-from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import scatter, softmax
 
 from cassubts.model.neural.batch import RaggedTensors
-from cassubts.model.neural.layers import Standardise
+from cassubts.model.neural.layers import Standardise, sparse_product, tanh
 from cassubts.model.neural.recurrent import Levels, bigru_states
 from cassubts.pipeline.ragged import Array
 
@@ -31,13 +30,13 @@ class DegreeMaps(nn.Module):
         self.width = 3 + 2 * size
 
     def forward(self, time: Tensor, depth: Tensor, in_degree: Tensor, out_degree: Tensor) -> Tensor:
-        own = torch.stack([time, depth.log1p(), (depth == 0).float()], 1)
-        mapped_in = self.map_in(in_degree.log1p().unsqueeze(1)).tanh()
-        mapped_out = self.map_out(out_degree.log1p().unsqueeze(1)).tanh()
-        return torch.cat([own, mapped_in, mapped_out], 1)
+        own = torch.stack([time, depth.log1p(), (depth == 0).float()])
+        maps = (self.map_in, in_degree), (self.map_out, out_degree)
+        mapped = [torch.addcmul(f.bias.unsqueeze(1), f.weight, degree.log1p()) for f, degree in maps]
+        return torch.cat([own, tanh(torch.cat(mapped))]).T.contiguous()
 
 
-class GraphAttention(MessagePassing):
+class GraphAttention(nn.Module):
     """Multi-head graph attention with separate query, key and value maps, and the heads averaged (eq. 14-20).
 
         e_ij = LeakyReLU(a · [Q x_i ‖ K x_j])
@@ -47,24 +46,22 @@ class GraphAttention(MessagePassing):
     An edge with count c stands for c neighbours with equal features, which adds log c to its score. All the maps are
     linear, so `a` is folded into Q and K, and V comes after the sum: edges carry only the narrow inputs.
 
-    Shapes: neighbours [J, inputs], centres [I, inputs], edges [2, E] (neighbour, centre), count [E] -> [I, width].
+    Shapes: x [J, inputs], centres [I] as rows of x, edges [2, E] (row of x, centre) by centre, count [E] -> [I, width].
     """
 
     def __init__(self, inputs: int, width: int, heads: int) -> None:
-        super().__init__(aggr="sum", node_dim=0)
+        super().__init__()
         self.query, self.key, self.value = (_uniform(heads, inputs, width) for _ in range(3))
         self.attend_query, self.attend_key = (_uniform(heads, width, 1) for _ in range(2))
 
-    def forward(self, neighbours: Tensor, centres: Tensor, edges: Tensor, count: Tensor) -> Tensor:
-        keys = neighbours @ (self.key @ self.attend_key).squeeze(2).T
-        queries = centres @ (self.query @ self.attend_query).squeeze(2).T
-        score = leaky_relu(keys.index_select(0, edges[0]) + queries.index_select(0, edges[1]), 0.2)
-        weight = softmax(score + count.log().unsqueeze(1), edges[1], num_nodes=len(centres))
-        mixed = self.propagate(edges, x=(neighbours, centres), weight=weight)
-        return mixed @ (self.value.flatten(0, 1) / len(self.value))
-
-    def message(self, x_j: Tensor, weight: Tensor) -> Tensor:
-        return (weight.unsqueeze(2) * x_j.unsqueeze(1)).flatten(1)
+    def forward(self, x: Tensor, centres: Tensor, edges: Tensor, count: Tensor) -> Tensor:
+        neighbour, centre = edges
+        folded = torch.cat([self.key @ self.attend_key, self.query @ self.attend_query]).squeeze(2)
+        keys, queries = (folded @ x.T).chunk(2)
+        score = keys.index_select(1, neighbour) + queries.index_select(1, centres.index_select(0, centre))
+        weight = softmax(leaky_relu(score, 0.2) + count.log(), centre, num_nodes=len(centres), dim=1)
+        mixed = sparse_product(centre, neighbour, weight, x, len(centres))
+        return torch.addbmm(x.new_zeros(()), mixed, self.value, beta=0, alpha=1 / len(self.value))
 
 
 def _uniform(heads: int, inputs: int, outputs: int) -> nn.Parameter:
@@ -88,18 +85,20 @@ class NodeAttention(nn.Module):
         self.score = nn.Linear(inputs, 1, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return (_LIMIT * (self.score(x).squeeze(1) / _LIMIT).tanh()).exp()
+        return (_LIMIT * tanh(self.score(x).squeeze(1) / _LIMIT)).exp()
 
 
-def snapshot_mean(x: Tensor, weight: Tensor, snapshot: Tensor, snapshots: RaggedTensors, cumulative: bool) -> Tensor:
+def snapshot_mean(
+    x: Tensor, node: Tensor, weight: Tensor, snapshot: Tensor, snapshots: RaggedTensors, cumulative: bool
+) -> Tensor:
     """Return Σ w x / Σ w over the nodes of each snapshot, and 0 for an empty one.
 
     If `cumulative`, the rows are changes and a snapshot also holds those of its cascade's earlier snapshots.
     Running sums do that in linear time, in double precision so that no cascade feels the others.
 
-    Shapes: x [rows, width], weight [rows], snapshot [rows] -> [snapshots, width].
+    Shapes: x [n, width]; node (a row of x), weight and snapshot (sorted), each [rows] -> [snapshots, width].
     """
-    total = scatter(x * weight.unsqueeze(1), snapshot, dim_size=len(snapshots))
+    total = sparse_product(snapshot, node, weight.unsqueeze(0), x, len(snapshots)).squeeze(0)
     mass = scatter(weight, snapshot, dim_size=len(snapshots))
     if cumulative:
         total, mass = (_running(each, snapshots) for each in (total, mass))

@@ -31,7 +31,7 @@ class Levels:
     @classmethod
     def of_trees(cls, depth: Tensor, parent: Tensor) -> Self:
         """`parent` is a row of the table. It is not read at depth 0."""
-        rows, sizes = depth.argsort(stable=True), depth.bincount()
+        rows, sizes = depth.short().argsort(stable=True), depth.bincount()
         in_level = _inverse(rows) - (sizes.cumsum(0) - sizes).index_select(0, depth)
         counts = sizes.tolist()
         return cls(rows, counts, in_level.index_select(0, parent.index_select(0, rows)).split(counts))
@@ -61,7 +61,12 @@ def gru_states(weights: Iterable[Tensor], x: Tensor, levels: Levels) -> Tensor:
 
     `weights` are the parameters of an `nn.GRUCell`, or of one direction of an `nn.GRU`.
     """
-    return _GRU.apply(levels, x.index_select(0, levels.rows), *weights).index_select(0, levels.places)
+    return states_by_level(weights, x.index_select(0, levels.rows), levels).index_select(0, levels.places)
+
+
+def states_by_level(weights: Iterable[Tensor], x: Tensor, levels: Levels) -> Tensor:
+    """As `gru_states`, with the inputs and the states in the order of `levels.rows`."""
+    return _GRU.apply(levels, x, *weights)
 
 
 def bigru_states(weights: Iterable[Tensor], x: Tensor, ways: tuple[Levels, Levels]) -> tuple[Tensor, Tensor]:

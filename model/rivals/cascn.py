@@ -28,7 +28,7 @@ from torch import Tensor, nn
 
 from cassubts.model.defaults import CasCNSettings
 from cassubts.model.neural.batch import Batch, Encoded
-from cassubts.model.neural.layers import perceptron, weighted_sum
+from cassubts.model.neural.layers import perceptron, sparse_product, tanh, weighted_sum
 from cassubts.model.rivals.leaves import Merged, OnMergedGraph
 from cassubts.pipeline.ragged import Array, Graphs, Ragged, interval_of, tally
 
@@ -103,17 +103,23 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         nodes, signal, laplacian = batch["nodes"], batch["signal"], scaled_laplacian(batch)
-        added = self.decay.new_zeros(len(self.decay), len(nodes), COLUMNS)
-        added[signal["snapshot"], signal.pointing("node", nodes), signal["column"]] = signal["count"].float()
-        added[0, nodes.offsets[:-1], 0] += 1
+        added = self.decay.new_zeros(len(nodes), len(self.decay), COLUMNS)
+        added[signal.pointing("node", nodes), signal["snapshot"], signal["column"]] = signal["count"].float()
+        added[nodes.offsets[:-1], 0, 0] += 1
+        terms = chebyshev(added.cumsum(1).log1p().flatten(1), laplacian, self.order)
+        signals = terms.view(len(nodes), self.order, -1, COLUMNS).permute(2, 0, 1, 3).flatten(2)
+        weights = self.gates.weight.view(4 * self.width, self.order, -1).split([COLUMNS, self.width], 2)
+        on_signal, on_hidden = (each.flatten(1).T for each in weights)
         hidden = cell = decayed = added.new_zeros(len(nodes), self.width)
-        for x, decay in zip(added.cumsum(0).log1p(), self.decay, strict=True):
-            terms = chebyshev(torch.cat([x, hidden], 1), laplacian, self.order)
-            gates, candidate = self.gates(terms).split([3 * self.width, self.width], 1)
+        for snapshot, (x, decay) in enumerate(zip(signals, self.decay, strict=True)):
+            gates = torch.addmm(self.gates.bias, x, on_signal)
+            if snapshot:
+                gates.addmm_(chebyshev(hidden, laplacian, self.order), on_hidden)
+            gates, candidate = gates.split([3 * self.width, self.width], 1)
             admit, keep, show = gates.sigmoid().chunk(3, 1)
-            cell = keep * cell + admit * candidate.tanh()
-            hidden = show * cell.tanh()
-            decayed = decayed + decay * hidden
+            cell = (keep * cell).addcmul_(admit, tanh(candidate))
+            hidden = show * tanh(cell)
+            decayed = decayed.addcmul(decay, hidden)
         return self.head(weighted_sum(decayed, nodes["copies"], nodes.owner, len(batch)).asinh())
 
 
@@ -121,11 +127,12 @@ def scaled_laplacian(batch: Batch) -> Callable[[Tensor], Tensor]:
     """Return x -> Δ̃ x, for x of [nodes, channels]."""
     nodes, edges = batch["nodes"], batch["edges"]
     near, far = edges.pointing("near", nodes), edges.pointing("far", nodes)
-    step, jump = -edges["weight"], -nodes["jump"][:, None]
+    step, landing, jump = -edges["weight"][None], nodes["landing"][None], -nodes["jump"][:, None]
+    every = torch.arange(len(nodes), device=near.device)
 
     def apply(x: Tensor) -> Tensor:
-        anywhere = weighted_sum(x, nodes["landing"], nodes.owner, len(batch)).index_select(0, nodes.owner)
-        return weighted_sum(x.index_select(0, far), step, near, len(nodes)).addcmul(jump, anywhere)
+        anywhere = sparse_product(nodes.owner, every, landing, x, len(batch)).squeeze(0).index_select(0, nodes.owner)
+        return sparse_product(near, far, step, x, len(nodes)).squeeze(0).addcmul(jump, anywhere)
 
     return apply
 

@@ -22,7 +22,7 @@ from torch import Tensor, nn
 
 from cassubts.model.defaults import GraphSettings
 from cassubts.model.neural.batch import Batch, Encoded, RaggedTensors
-from cassubts.model.neural.layers import perceptron, weighted_sum
+from cassubts.model.neural.layers import perceptron, sparse_product
 from cassubts.model.rivals.leaves import OnMergedGraph
 from cassubts.pipeline.ragged import Array, Graphs, Ragged, interval_of, neighbours
 
@@ -74,8 +74,8 @@ class Network(nn.Module):
 def propagate(x: Tensor, batch: Batch) -> Tensor:
     """Return D^-½ (A + I) D^-½ x, for x of [nodes, snapshots, channels]."""
     nodes, edges = batch["nodes"], batch["edges"]
-    heard = x.index_select(0, edges.pointing("far", nodes))
-    heard = weighted_sum(heard, edges["weight"], edges.pointing("near", nodes), len(nodes))
+    near, far = edges.pointing("near", nodes), edges.pointing("far", nodes)
+    heard = sparse_product(near, far, edges["weight"].unsqueeze(0), x.flatten(1), len(nodes)).view_as(x)
     return heard.addcmul(x, nodes["loop"][:, None, None])
 
 

@@ -27,10 +27,10 @@ from torch import Tensor, nn
 from cassubts.model.defaults import DeepCasSettings
 from cassubts.model.interface import Fitting
 from cassubts.model.neural.batch import Batch, Encoded
-from cassubts.model.neural.layers import perceptron, weighted_sum
-from cassubts.model.neural.recurrent import Levels, bigru_states
+from cassubts.model.neural.layers import perceptron
+from cassubts.model.rivals.paths import merge_paths, pool_paths
 from cassubts.model.rivals.users import SlowEmbedding, WithUsers
-from cassubts.pipeline.ragged import Array, Graphs, Ragged, distinct, offsets_of
+from cassubts.pipeline.ragged import Array, Graphs, Ragged, distinct, narrow, offsets_of
 from cassubts.pipeline.shards.view import Labels, View
 
 WALKS_A_ROUND = 5
@@ -41,7 +41,7 @@ _STEPS_AT_ONCE = 1 << 21
 class DeepCas(WithUsers):
     defaults = DeepCasSettings()
     settings: DeepCasSettings
-    cpu_rows = 1500
+    cpu_rows = 1 << 16
 
     def fit(self, view: View, labels: Labels, fitting: Fitting) -> None:
         shape = self.settings.walks, self.settings.walk_length
@@ -54,13 +54,35 @@ class DeepCas(WithUsers):
         for some in np.array_split(np.arange(len(graphs)), math.ceil(len(graphs) * uniform.size / _STEPS_AT_ONCE)):
             users, owner = user[walker.walk(some, uniform)], np.repeat(np.arange(len(some)), len(uniform))
             example, number = distinct(owner, *(step - ENDED for step in users))
-            tables.append(Ragged.group(owner[example], len(some), users=users[:, example].T))
-            drawn.append((number - tables[-1].offsets[owner]).astype(np.int16).reshape(len(some), len(uniform)))
-        return {"walks": Ragged.concat(tables), "drawn": np.concatenate(drawn), "nodes": graphs.nodes.sizes}
+            walks = Ragged.group(owner[example], len(some))
+            tables.append(
+                {
+                    "walks": walks,
+                    **{name: _narrowed(table) for name, table in _steps(walks, users[:, example].T).items()},
+                }
+            )
+            drawn.append((number - walks.offsets[owner]).astype(np.int16).reshape(len(some), len(uniform)))
+        joined = {name: Ragged.concat([each[name] for each in tables]) for name in tables[0]}
+        return {**joined, "drawn": np.concatenate(drawn), "nodes": graphs.nodes.sizes}
 
     def build(self, outputs: int) -> nn.Module:
         embedding = SlowEmbedding(len(self.fitted["vocabulary"]), self.settings.user_size, self.settings.user_rate)
         return Network(embedding, self.settings, outputs)
+
+
+def _steps(walks: Ragged, users: Array) -> dict[str, Ragged]:
+    """Return a row for each step of each walk, and the paths that the GRU has read by then in either direction."""
+    walk, position = np.nonzero(users != ENDED)
+    owner, user, row = walks.owner[walk], users[walk, position], np.arange(len(walk))
+    left = np.bincount(walk)[walk] - 1 - position
+    onward, begun = merge_paths(len(walks), owner, user, position, row - (position > 0))
+    backward, rest = merge_paths(len(walks), owner, user, left, row + (left > 0))
+    columns = {"walk": walk - walks.offsets[owner], "position": position, "onward": begun, "backward": rest}
+    return {"steps": Ragged.group(owner, len(walks), **columns), "onward": onward, "backward": backward}
+
+
+def _narrowed(table: Ragged) -> Ragged:
+    return Ragged(table.offsets, {name: narrow(column) for name, column in table.columns.items()})
 
 
 class Walker:
@@ -101,13 +123,14 @@ class Network(nn.Module):
         self.head = perceptron(2 * settings.width, settings.width, outputs)
 
     def forward(self, batch: Batch) -> Tensor:
-        walks = batch["walks"]
-        walk, position = (walks["users"] != ENDED).nonzero(as_tuple=True)
-        ways = Levels.of_sequences(offsets_of(walk.bincount().cpu().numpy()), walk.device)
-        states = bigru_states(self.gru.parameters(), self.embedding(walks["users"][walk, position]), ways)
-        weight = self.walk_attention(batch).index_select(0, walk) * self.position.softmax(0).index_select(0, position)
-        owner = walks.owner.index_select(0, walk)
-        return self.head(torch.cat([weighted_sum(each, weight, owner, len(batch)) for each in states], 1))
+        steps, weights = batch["steps"], list(self.gru.parameters())
+        weight = self.walk_attention(batch).index_select(0, steps.pointing("walk", batch["walks"]))
+        weight = weight * self.position.softmax(0).index_select(0, steps["position"])
+        pooled = [
+            pool_paths(gru, self.embedding, batch[way], steps.pointing(way, batch[way]), weight)
+            for way, gru in (("onward", weights[:4]), ("backward", weights[4:]))
+        ]
+        return self.head(torch.cat(pooled, 1))
 
     def walk_attention(self, batch: Batch) -> Tensor:
         """Return the weight of each distinct walk: the sum over the times that it was drawn."""

@@ -23,10 +23,10 @@ from torch import Tensor, nn
 
 from cassubts.model.defaults import DeepHawkesSettings
 from cassubts.model.neural.batch import Batch, Encoded
-from cassubts.model.neural.layers import perceptron, weighted_sum
-from cassubts.model.neural.recurrent import Levels, gru_states
+from cassubts.model.neural.layers import perceptron
+from cassubts.model.rivals.paths import merge_paths, pool_paths
 from cassubts.model.rivals.users import SlowEmbedding, WithUsers
-from cassubts.pipeline.ragged import Array, Graphs, Ragged, distinct, interval_of, tally
+from cassubts.pipeline.ragged import Array, Graphs, interval_of, tally
 from cassubts.pipeline.shards.view import View
 
 
@@ -43,20 +43,12 @@ class DeepHawkes(WithUsers):
     def encode(self, graphs: Graphs, cascades: pl.DataFrame) -> Encoded:
         nodes, events, user = graphs.nodes, graphs.events, self.user_numbers(graphs)
         level, parent = nodes["depth"] % self.settings.max_depth, nodes["parent"] + nodes.offsets[nodes.owner]
-        sequence = np.zeros(len(user), np.int64)  # within a level, equal for equal runs of users
-        for depth in range(level.max(initial=0) + 1):
-            rows = np.flatnonzero(level == depth)
-            sequence[rows] = distinct(user[rows], sequence[parent[rows]])[1]
-        example, path = distinct(nodes.owner, level, sequence)
-        owner = nodes.owner[example]
-        path -= np.searchsorted(owner, np.arange(len(graphs)))[nodes.owner]
-        columns = {"user": user[example], "level": level[example], "parent": path[parent[example]]}
-
+        paths, path = merge_paths(len(graphs), nodes.owner, user, level, parent)
         counted = events["counted"]
         ended = path[(events["target"] + nodes.offsets[events.owner])[counted]]
         interval = interval_of(events["time"][counted], self.settings.intervals, self.protocol.window)
         return {
-            "paths": Ragged.group(owner, len(graphs), **columns),
+            "paths": paths,
             "events": tally(len(graphs), events.owner[counted], None, path=ended, interval=interval),
         }
 
@@ -76,8 +68,6 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         paths, events = batch["paths"], batch["events"]
-        tree = Levels.of_trees(paths["level"], paths.pointing("parent", paths))
-        states = gru_states(self.gru.parameters(), self.embedding(paths["user"]), tree)
         weight = self.decay.index_select(0, events["interval"]) * events["count"]
-        weight = weight.new_zeros(len(paths)).index_add_(0, events.pointing("path", paths), weight)
-        return self.head(weighted_sum(states, weight, paths.owner, len(batch)).asinh())
+        pooled = pool_paths(self.gru.parameters(), self.embedding, paths, events.pointing("path", paths), weight)
+        return self.head(pooled.asinh())

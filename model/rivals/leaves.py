@@ -25,10 +25,11 @@ class Merged(NamedTuple):
     """Whether each cascade lost nodes to the cap."""
 
     def edges(self, near: Array, far: Array, weight: Array) -> Ragged:
-        """Group weighted pairs of rows, which are in their cascades' order."""
+        """Group weighted pairs of rows, sorted by `near`."""
+        order = np.argsort(near, kind="stable")
+        near, far, weight = near[order], far[order], weight[order].astype(np.float32)
         owner = self.nodes.owner[near]
         start = self.nodes.offsets[owner]
-        weight = weight.astype(np.float32)
         return Ragged.group(owner, len(self.nodes), near=near - start, far=far - start, weight=weight)
 
 

@@ -41,7 +41,7 @@ def test_degree_maps_follow_the_nodes_own_features():
 def test_graph_attention_on_a_root_with_two_like_leaves():
     # With every weight 1, e_ij = LeakyReLU(x_i + x_j). The root is 1 and each leaf is -3.
     x, edges = torch.tensor([[1.0], [-3.0]]), torch.tensor([[0, 1, 0, 1], [0, 0, 1, 1]])
-    h = filled(GraphAttention(1, 1, heads=2), 1)(x, x, edges, torch.tensor([1, 2, 1, 1]))
+    h = filled(GraphAttention(1, 1, heads=2), 1)(x, torch.arange(2), edges, torch.tensor([1, 2, 1, 1]))
     own, across, leaf = math.exp(2), math.exp(-0.4), math.exp(-1.2)
     close(h, [[(own - 6 * across) / (own + 2 * across)], [(across - 3 * leaf) / (across + leaf)]])
 
@@ -53,12 +53,14 @@ def test_node_attention_is_a_softmax_with_limited_scores():
 
 def test_snapshot_mean_weighs_nodes_and_leaves_an_empty_snapshot_at_zero():
     x, weight, snapshot = torch.tensor([[1.0], [5], [7]]), torch.tensor([3.0, 1, 2]), torch.tensor([0, 0, 2])
-    close(snapshot_mean(x, weight, snapshot, snapshots([3], [4, 0, 2]), False), [[2], [0], [7]])
+    close(snapshot_mean(x, torch.arange(3), weight, snapshot, snapshots([3], [4, 0, 2]), False), [[2], [0], [7]])
 
 
 def test_a_cumulative_mean_takes_in_changes_and_starts_afresh_with_each_cascade():
     x, weight = torch.tensor([[1.0], [5], [5], [9], [4]]), torch.tensor([1.0, 1, -1, 1, 1])
-    found = snapshot_mean(x, weight, torch.tensor([0, 0, 2, 2, 4]), snapshots([3, 2], [2, 2, 2, 0, 1]), True)
+    found = snapshot_mean(
+        x, torch.arange(5), weight, torch.tensor([0, 0, 2, 2, 4]), snapshots([3, 2], [2, 2, 2, 0, 1]), True
+    )
     close(found, [[3], [3], [5], [0], [4]])
 
 
