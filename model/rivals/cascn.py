@@ -4,19 +4,14 @@ Chen, Zhou, Zhang, Trajcevski, Zhong and Zhang, "Information Diffusion Predictio
 Convolution", ICDE 2019. X_t is snapshot t's adjacency matrix, with a loop on the root.
 
     P = α D⁻¹ A + (1 − α) / n          a node with no children jumps anywhere; φ is P's stationary distribution
-    Δ = Φ^½ (I − P) Φ^-½,  Δ̃ = 2 Δ / λmax − I
+    Δ = Φ^½ (I − P) Φ^-½,  Δ̃ = 2 Δ / λmax − I, with λmax taken as 2
     W ∗ X = Σ_k T_k(Δ̃) X W_k          for k < `order`
     i, f, o, g = W ∗ X_t + U ∗ h_{t−1} + b;  c_t = σ(f) c_{t−1} + σ(i) tanh(g);  h_t = σ(o) tanh(c_t)
     y = MLP(Σ_t λ_t Σ_nodes h_t)
 
 P is kept as its edges and one rank-one term, so no matrix is ever made.
 
-Departures:
-- A snapshot is taken at the end of each of `snapshots` equal parts of the window, not after every repost.
-- X_t has a column for each node, which ties the weights to a largest cascade. Here its columns are summed in
-  groups that double in size (node 0, 1, 2-3, 4-7, …), and the sums go in as logs. `max_nodes` caps the merged graph.
-- As in the authors' code, λmax is 2, α is 0.95, and the gates do not look at the cell.
-- The pooled sum passes through asinh, since it spans orders of magnitude.
+docs/rivals.md lists the departures.
 """
 
 from collections.abc import Callable

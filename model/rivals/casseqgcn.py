@@ -8,11 +8,7 @@ Information Cascades", arXiv:2110.06836. Every snapshot has the whole observed g
     u_i = W h_i,  b_i = 0;  then three times:  v = Σ softmax(b)_i u_i,  b_i = cos(u_i, v)
     y = MLP(LSTM(v_1 … v_T)_T)
 
-Departures:
-- A snapshot is taken at the end of each of `snapshots` equal parts of the window, not after every few nodes.
-- The first layer takes log(1 + ·) of what it has propagated, since degrees span orders of magnitude.
-- The GCN has two layers and no dropout. The authors' code has three, with dropout.
-- The authors' code pads graphs to one size. Here nothing is padded, and `max_nodes` caps the merged graph.
+docs/rivals.md lists the departures.
 """
 
 import numpy as np

@@ -9,12 +9,7 @@ walk starts at, and steps to, a node with probability in proportion to its out-d
 
 The model sees no times. Walks of a cascade that have the same users (all unknown ones count as one) are run once.
 
-Departures:
-- A walk ends at a node with no children, and is not padded to `walk_length`.
-- Starts are drawn independently. The authors' code draws them without replacement, and its exponent is log2(e · nodes).
-- Every cascade is walked with the same table of random numbers, so its forecast depends on nothing but itself.
-- User vectors are learned with the rest, not pre-trained on a global graph. Only frequent users have one of their
-  own (see `users`), and there is no dropout.
+docs/rivals.md lists the departures.
 """
 
 import math

@@ -9,11 +9,7 @@ Cascades", CIKM 2017.
 A path's state is one step on from its parent's, so the GRU runs over the tree a level at a time, and paths of a
 cascade that have the same users (all unknown ones count as one) are run once.
 
-Departures:
-- An event's path is its user's in the tree of first reposts, even if it is a repeat that came another way.
-- Only frequent users have a vector of their own (see `users`), and there is no dropout.
-- A path of more than `max_depth` users starts afresh after each `max_depth` of them.
-- The pooled sum passes through asinh, since it spans orders of magnitude.
+docs/rivals.md lists the departures.
 """
 
 import numpy as np
