@@ -72,7 +72,7 @@ class UserSettings(VocabularySettings):
 class DeepCasSettings(UserSettings):
     walks: Width = 200
     walk_length: Width = 10
-    width: Width = 32
+    width: Width = 16
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ class Fitting:
     """Whether Ctrl-C ends training at the best epoch so far. If not, it is raised."""
     interrupted: bool = False
     """Set by the trainer once that has happened."""
+    checkpoint: dict[str, Any] | None = None
+    """The trainer's state after its last whole epoch: where to resume, and with `keep_interrupted`, kept up to date."""
 
 
 class Forecast(NamedTuple):

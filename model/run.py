@@ -24,7 +24,7 @@ from cassubts.model.forecast_table import forecast_table
 from cassubts.model.interface import Fitting, Model
 from cassubts.model.queries import require_closed, sample_queries
 from cassubts.model.registry import Given, identity, label, model_class, name_of, stored_class
-from cassubts.model.run_folder import Record, read_run, write_run
+from cassubts.model.run_folder import RECORD, Record, read_run, write_run
 from cassubts.model.state import from_files, table_bytes, to_files
 from cassubts.model.train_options import RUNS, TrainOptions
 from cassubts.pipeline.errors import InputError
@@ -124,6 +124,10 @@ def train(
     protocol, began = shards.protocol, time.perf_counter()
     asked = asked.for_protocol(protocol)
     fitting = Fitting(int(asked.seed), progress, keep_interrupted)
+    if asked.resume and asked.out is not None:
+        if finished := current_run(Path(asked.out), shards, asked):
+            return finished
+        fitting.checkpoint = _checkpoint(Path(asked.out), recipe(shards, asked))
     fitted, predictions, scores, learned = (_at_any_age if protocol.any_age else _at_window)(shards, asked, fitting)
     metrics = {
         "model": label(asked.model),
@@ -148,7 +152,8 @@ def train(
     flaw = "interrupted" if fitting.interrupted else "diverged" if diverged(metrics) else None
     if spared := flaw and _holds_finished_run(folder):
         folder = folder.with_name(f"{folder.name}.{flaw}")
-    write_run(folder, record, files | to_files(fitted.fitted))
+    resumable = {"checkpoint": fitting.checkpoint} if fitting.interrupted else {}
+    write_run(folder, record, files | to_files(fitted.fitted | resumable))
     if spared and flaw == "diverged":
         raise InputError(
             f"This training is far worse than predicting the mean, so the run in {asked.out} stays, and the new one is "
@@ -223,6 +228,24 @@ def diverged(metrics: dict[str, Any]) -> bool:
     given = [each for split in ("train", "val") if (each := metrics.get(split)) and each["cascades"]]
     excess = sum(each["cascades"] * (each["msle"] - 1.5 * each["training_mean"]["msle"] - 0.05) for each in given)
     return not excess <= 0  # NaN counts too
+
+
+def _checkpoint(out: Path, wanted: Record) -> dict[str, Any] | None:
+    """Return where this very training was interrupted, or None if none into `out` was."""
+    places = out, out.with_name(f"{out.name}.interrupted")
+    stopped = [run for place in places if (place / RECORD).is_file() and (run := Run(place)).metrics["interrupted"]]
+    for run in stopped:
+        if wanted.items() <= run.record.items():
+            return from_files(run._files).get("checkpoint")
+    if stopped:
+        changed = [
+            "shards" if key == "fingerprint" else key for key in wanted if wanted[key] != stopped[0].record.get(key)
+        ]
+        raise InputError(
+            f"--resume: the training in {stopped[0].path} differs in its {' and '.join(changed)}. "
+            "Give the options that it had, or leave out --resume to start again."
+        )
+    return None
 
 
 def _holds_finished_run(folder: Path) -> bool:

@@ -27,7 +27,8 @@ class TrainOptions:
     epochs: int | None = option(None, "The most epochs to run. Default: the model's.")
     learning_rate: float | None = option(None, "Default: the model's.")
     batch_size: int | None = option(None, "Default: grows with the cohort.")
-    device: str = option("auto", "auto, cpu, cuda or cuda:N. Default: CUDA if there is one.")
+    device: str = option("auto", "auto, cpu, cuda or cuda:N. Default: a GPU, if the training would gain from it.")
+    resume: bool = option(False, "Go on with the training that was interrupted in --out, if there is one.")
     settings: dict[str, Any] = field(default_factory=dict)
 
     def check(self) -> None:
@@ -40,6 +41,8 @@ class TrainOptions:
         if not (isinstance(self.seed, Integral) and 0 <= self.seed < 2**32):
             raise InputError(f"--seed {self.seed}: give a whole number from 0 to {2**32 - 1}.")
         check_device(self.device)
+        if self.resume and self.out is None:
+            raise InputError("--resume needs --out, the folder of the training to go on with.")
         shared = {name: value for name, value in (self.settings or {}).items() if hasattr(TrainerSettings, name)}
         TrainerSettings().parse(shared | self._shorthands())
         if self.model in MODELS:

@@ -1,5 +1,8 @@
 """`cascade-train`: shards to a run."""
 
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -45,8 +48,8 @@ def main(
 ) -> None:
     """Train a model on a folder of shards.
 
-    Once a neural model has finished an epoch, Ctrl-C keeps its best so far. Otherwise, and for the ensemble, it saves
-    nothing.
+    Once a neural model has finished an epoch, Ctrl-C or SIGTERM keeps its best so far, and --resume goes on from there.
+    Before that, and for the ensemble, they save nothing.
     """
     if kept:
         restore(kept)
@@ -68,9 +71,18 @@ def main(
 
     from cassubts.model.run import train
 
-    with shell.shown_progress() as progress:
+    with _sigterm_as_ctrl_c(), shell.shown_progress() as progress:
         run = train(shards, **asdict(asked), progress=progress, keep_interrupted=True)
     print(run_summary(run))
+
+
+@contextmanager
+def _sigterm_as_ctrl_c() -> Iterator[None]:
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _read_config(path: Path) -> _Config:

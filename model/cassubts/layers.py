@@ -61,7 +61,7 @@ class GraphAttention(nn.Module):
         score = keys.index_select(1, neighbour) + queries.index_select(1, centres.index_select(0, centre))
         weight = softmax(leaky_relu(score, 0.2) + count.log(), centre, num_nodes=len(centres), dim=1)
         mixed = sparse_product(centre, neighbour, weight, x, len(centres))
-        return torch.addbmm(x.new_zeros(()), mixed, self.value, beta=0, alpha=1 / len(self.value))
+        return mixed.transpose(0, 1).flatten(1) @ (self.value.flatten(0, 1) / len(self.value))
 
 
 def _uniform(heads: int, inputs: int, outputs: int) -> nn.Parameter:

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,11 +13,15 @@ from torch import Tensor, nn
 from cassubts.model.devices import gpu_works
 from cassubts.model.interface import Fitting, Forecast, Model
 from cassubts.model.neural.batch import Batch, Encoded, OnDevice
-from cassubts.model.neural.trainer import apply_network, fit_network
+from cassubts.model.neural.trainer import apply_network, batch_size_for, fit_network
 from cassubts.model.settings import TrainerSettings
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import Array, Graphs
 from cassubts.pipeline.shards.view import Labels, View
+from cassubts.pipeline.task.protocol import Protocol
+
+_WORK_FOR_A_GPU = 1 << 21
+"""Table rows in a batch, times the width. A smaller step takes a CPU less time than a GPU spends starting its calls."""
 
 
 @contextmanager
@@ -38,6 +41,11 @@ class Neural(Model):
     cpu_rows: ClassVar[int | None] = None
     """If a table row is much work: how many a CPU should take at once, so that their tensors stay in its cache."""
     network: nn.Module
+
+    def __init__(self, settings: Any, protocol: Protocol, device: str = "auto") -> None:
+        """`auto` is the CPU, until a training turns out large enough to gain from a GPU."""
+        super().__init__(settings, protocol, device)
+        self.torch_device = torch.device("cpu" if device == "auto" else device)
 
     def survey(self, view: View, train: Array) -> None:
         """Put in `fitted` what `encode` needs from the training queries, such as a vocabulary."""
@@ -90,14 +98,15 @@ class Neural(Model):
         """Train on any of the queries. `wanted` is [all queries, outputs], with the growth to the horizon last."""
         self.fitted["centre"] = centre = wanted[train].mean(0)
         self.calibrate(data, train, wanted[train] - centre)
+        if self.device == "auto" and self._work_in_a_step(data, train) >= _WORK_FOR_A_GPU and gpu_works("cuda"):
+            self.torch_device = torch.device("cuda")
+            data = data.to(self.torch_device)
         with torch.random.fork_rng(devices=[data.device] if data.device.type == "cuda" else []):
             torch.manual_seed(fitting.seed)
             self.network = network = self.build(len(centre)).to(data.device)
             self.facts |= fit_network(network, self.loss, data, wanted - centre, train, val, self.settings, fitting)
         self.fitted["weights"] = {name: weight.cpu().numpy() for name, weight in network.state_dict().items()}
 
-    @cached_property
-    def torch_device(self) -> torch.device:
-        if self.device == "auto":
-            return torch.device("cuda" if gpu_works("cuda") else "cpu")
-        return torch.device(self.device)
+    def _work_in_a_step(self, data: OnDevice, train: Array) -> float:
+        width = getattr(self.settings, "width", 64)
+        return data.table_rows(train).mean() * batch_size_for(len(train), self.settings) * width

@@ -1,8 +1,10 @@
 """Encoded cascades as ragged tensors on one device. A batch is a gather from them: nothing is collated."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -69,7 +71,7 @@ class OnDevice:
         self, chunks: Iterable[tuple[Array, Encoded]], device: torch.device, cpu_rows: int | None = None
     ) -> None:
         """On a CPU, `cpu_rows` takes the place of `MOST_ROWS`."""
-        self._most_rows = cpu_rows if cpu_rows and device.type == "cpu" else MOST_ROWS
+        self._cpu_rows = cpu_rows
         found, sizes, pieces = [], dict[str, list[Array]](), dict[tuple[str, str], list[Array]]()
         for rows, encoded in chunks:
             found.append(rows)
@@ -107,8 +109,24 @@ class OnDevice:
         return Batch(len(rows), tables, values)
 
     def pieces(self, rows: Array) -> list[Array]:
-        """Cut `rows` into runs of about `MOST_ROWS` table rows. No cascade is cut."""
-        return np.split(rows, cuts(self._weight[self._place[rows]], self._most_rows))
+        """Cut `rows` into runs of about `MOST_ROWS` table rows, and of two cascades or more, as BatchNorm needs."""
+        most = self._cpu_rows if self._cpu_rows and self.device.type == "cpu" else MOST_ROWS
+        ends = [0]
+        for cut in cuts(self.table_rows(rows), most):
+            if ends[-1] + 1 < cut < len(rows) - 1:
+                ends.append(cut)
+        return np.split(rows, ends[1:])
+
+    def table_rows(self, rows: Array) -> Array:
+        """Return how many rows each cascade has in all the tables together."""
+        return self._weight[self._place[rows]]
+
+    def to(self, device: torch.device) -> Self:
+        moved = copy(self)
+        moved.device = device
+        moved._starts = {name: each.to(device) for name, each in self._starts.items()}
+        moved._columns = {name: each.to(device) for name, each in self._columns.items()}
+        return moved
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self.device)

@@ -50,7 +50,8 @@ class _SparseProduct(torch.autograd.Function):
     def forward(ctx: Any, row: Tensor, column: Tensor, weight: Tensor, x: Tensor, rows: int) -> Tensor:
         ctx.save_for_backward(row, column, weight, x)
         matrix = torch.arange(len(weight), device=x.device).unsqueeze(1)
-        starts = torch.searchsorted(row, torch.arange(rows, device=x.device)) + len(row) * matrix
+        sizes = row.new_zeros(rows).scatter_add_(0, row, torch.ones_like(row))
+        starts = sizes.cumsum(0) - sizes + len(row) * matrix
         weights = weight.detach().flatten()
         sums = embedding_bag(
             column.repeat(len(weight)), x.detach(), starts.flatten(), mode="sum", per_sample_weights=weights

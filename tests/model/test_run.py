@@ -163,13 +163,14 @@ def test_threads_share_a_run_and_change_no_global_state(run, shard_folder, monke
     assert torch.get_rng_state().equal(random_state)
 
 
-def test_a_gpu_that_cannot_run_this_torch_is_passed_over(run, shard_folder, monkeypatch):
+def test_a_gpu_that_cannot_run_this_torch_is_passed_over(run, shard_folder, tmp_path, monkeypatch):
     def no_kernel(*size, device):
         raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch, "ones", no_kernel)
-    assert Run(run.path).model.torch_device.type == "cpu"
+    monkeypatch.setattr("cassubts.model.neural._WORK_FOR_A_GPU", 0)
+    assert train(shard_folder, "feature-deep", out=tmp_path, epochs=1).metrics["facts"]["device"] == "cpu"
     with pytest.raises(InputError, match="cannot run the installed torch"):
         Run(run.path, device="cuda")
 

@@ -75,6 +75,12 @@ def test_working_a_batch_in_pieces_changes_nothing(monkeypatch):
     np.testing.assert_allclose(fit(X, epochs=2)[0], whole, atol=1e-6)
 
 
+def test_no_piece_is_a_single_cascade(monkeypatch):
+    monkeypatch.setattr(batch, "MOST_ROWS", 1)
+    pieces = OnDevice([(np.arange(100), {"x": X})], CPU).pieces(np.arange(7))
+    assert [piece.tolist() for piece in pieces] == [[0, 1], [2, 3], [4, 5, 6]]
+
+
 def interrupting(epoch, keep):
     def progress(what, share):
         if what.startswith(f"Epoch {epoch}"):
@@ -98,3 +104,15 @@ def test_ctrl_c_is_raised_if_there_is_nothing_to_keep_or_no_wish_to(epoch, keep)
 def test_divergence_is_named():
     with pytest.raises(InputError, match="diverged"):
         fit(X * np.nan)
+
+
+def test_a_resumed_training_ends_as_an_unbroken_one():
+    class Noisy(Line):
+        def forward(self, cascades):
+            return torch.nn.functional.dropout(super().forward(cascades), 0.3, self.training)
+
+    stopped = interrupting(3, keep=True)
+    fit(X, stopped, Noisy, epochs=6)
+    resumed, unbroken = (fit(X, each, Noisy, epochs=6) for each in (Fitting(checkpoint=stopped.checkpoint), Fitting()))
+    np.testing.assert_array_equal(resumed[0], unbroken[0])
+    assert resumed[1]["val_msle"] == unbroken[1]["val_msle"]
