@@ -9,12 +9,12 @@ import polars as pl
 from cassubts.model.features import Features
 from cassubts.model.features.matrix import GROUPS, FeatureMatrix
 from cassubts.model.report.intervals import estimate
-from cassubts.model.study.trial import Experiment, Lab, too_small
+from cassubts.model.study.trial import Experiment, Lab, of_the_paper, too_small
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.task.durations import DAY
 from cassubts.pipeline.task.protocol import ALL_HOURS
 
-ALL, AVERAGE = "all features", "average growth"
+ALL, PAPERS, AVERAGE = "all features", "the paper's features", "average growth"
 WITH_TEXT, HAS_TEXT = "content, on posts with text", "whether a post has text"
 STRENGTHS = "strong burst", "weak burst", "no burst"
 PEAK_COUNTS = "several peaks", "one peak"
@@ -38,16 +38,20 @@ _TO_GET = {
 
 def feature_groups(lab: Lab) -> Experiment:
     experiment, everyone = Experiment("features"), len(lab.shards)
-    lab.run(experiment, ALL)
+    lab.run(experiment, ALL, inputs=lab.features)
+    lab.run(experiment, PAPERS)
     lab.run(experiment, AVERAGE, inputs=lab.features.only())
     for group, name in GROUPS.items():
-        if group in lab.features.groups:
-            lab.run(experiment, name, inputs=lab.features.only(group))
-        else:
+        if group not in lab.features.groups:
             experiment.skip(name, everyone, _TO_GET[group])
+            continue
+        ours, papers = lab.features.only(group), lab.paper_features.only(group)
+        lab.run(experiment, name, inputs=papers if papers.names else ours)
+        if 0 < len(papers.names) < len(ours.names):
+            lab.run(experiment, f"{name}, extended", inputs=ours)
     if "content.length" in lab.features.names and not (has_text := lab.features["content.length"] > 0).all():
         # Which posts lack a text may say more than any text does, so the two are also scored apart.
-        lab.run(experiment, WITH_TEXT, has_text, lab.features.only("content"))
+        lab.run(experiment, WITH_TEXT, has_text, lab.paper_features.only("content"))
         lab.run(experiment, HAS_TEXT, inputs=FeatureMatrix.of({"content.has_text": has_text}, everyone))
     return experiment
 
@@ -118,7 +122,9 @@ def drift(lab: Lab) -> Experiment:
         return experiment
     lab.progress("drift", None)
     refitted = Features.fit(lab.shards.view(train)).side_table(lab.shards.cascades)
-    trials = lab.trials(lab.features.only("repost", "dynamics").join(refitted), train, val, later, held_out)
+    trials = lab.trials(
+        of_the_paper(lab.features.only("repost", "dynamics").join(refitted)), train, val, later, held_out
+    )
     experiment.trials.update(zip(PERIODS, trials, strict=True))
     experiment.sizes.update(zip(PERIODS, (len(later), cut), strict=True))
     return experiment

@@ -9,7 +9,16 @@ from cassubts.model.features.matrix import GROUPS
 from cassubts.model.report.intervals import Estimate, estimate, resampled_means
 from cassubts.model.report.page import Finding, listed, number, percent, sentence
 from cassubts.model.study.examples import tallest_late_peak
-from cassubts.model.study.experiments import ALL, HOURS, PEAK_COUNTS, PERIODS, STRENGTHS, WITH_TEXT, no_room_for_peaks
+from cassubts.model.study.experiments import (
+    ALL,
+    HOURS,
+    PAPERS,
+    PEAK_COUNTS,
+    PERIODS,
+    STRENGTHS,
+    WITH_TEXT,
+    no_room_for_peaks,
+)
 from cassubts.model.study.trial import FEWEST_TEST, Experiment, Lab, Trial
 from cassubts.pipeline.ragged import Array
 
@@ -32,7 +41,7 @@ def judge(lab: Lab, features: Experiment, bursts: Experiment, activity: Experime
     no_short = features.skipped.get(ALL)
     no_long = no_short or "there is only one horizon, so no short and long term" * (len(lab.horizons) == 1)
     about_features = [
-        ("Error grows with the horizon.", no_long, lambda: _error_grows(lab, features.trials[ALL])),
+        ("Error grows with the horizon.", no_long, lambda: _error_grows(lab, features.trials[PAPERS])),
         ("Early dynamics are the best group in the short term.", no_short, lambda: _leads(lab, features, others, 0)),
         ("Early dynamics are the best group in the long term.", no_long, lambda: _leads(lab, features, others, -1)),
         ("Early dynamics lose the most power.", no_long, lambda: _loses_most(features.trials[_DYNAMICS], others)),

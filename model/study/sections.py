@@ -47,7 +47,8 @@ def report(lab: Lab, opening: list[str], findings: list[Finding], experiments: l
 def _features(lab: Lab, features: Experiment) -> Iterator[Block]:
     yield (
         "XGBoost is fitted anew for each group of features and each horizon. Power is the share of MSLE that it saves "
-        "over assuming average growth: 0% is no better, and 100% is a perfect forecast."
+        "over assuming average growth: 0% is no better, and 100% is a perfect forecast. Each group has the paper's "
+        "own features, on which its findings are judged. An extended group, and “all features”, have ours too."
     )
     yield from figures.by_group(lab, features)
     ends = sorted({0, len(lab.horizons) - 1})
@@ -135,14 +136,17 @@ def _left_out(experiment: Experiment) -> Iterator[Note]:
 def _method(lab: Lab) -> list[Block]:
     shards = lab.shards
     splits = listed([f"{len(shards.rows(name)):,} {name}" for name in ("train", "val", "test")])
-    counts = listed([f"{len(lab.features.only(group).names)} for {GROUPS[group]}" for group in lab.features.groups])
+    sizes = {
+        GROUPS[group]: [len(each.only(group).names) for each in (lab.paper_features, lab.features)] for group in GROUPS
+    }
+    counts = [f"{ours} for {name} ({papers} from the paper)" for name, (papers, ours) in sizes.items() if ours]
     facts = {
         "Paper": PAPER,
         "Split": f"{shards.protocol.split}: {splits}; a stratum with under {FEWEST_TEST} in test is scored on val too",
         "Horizons": ", ".join(map(lab.horizon, range(len(lab.horizons)))),
-        "Features": counts,
-        "Model": f"XGBoost on {shards.protocol.target}, stopped early on val, seed {lab.seed}",
-        "Scores": "RMSE of total size in counts, and MSLE of growth, both on test cascades and from the same forecast",
+        "Features": listed(counts),
+        "Model": f"XGBoost, stopped early on val, seed {lab.seed}",
+        "Scores": f"on test: RMSE from trees fitted on counts, and MSLE from trees on {shards.protocol.target}",
         "Intervals": f"{LEVEL:.0%}, from {DRAWS:,} resamples of the test cascades; they leave out the luck of training",
         "Verdicts": "a difference counts if its interval leaves out 0; a finding holds if it does in RMSE and MSLE",
         "Shards": shards.fingerprint,

@@ -1,7 +1,9 @@
 """The unit of every experiment: trees for each horizon, fitted on some cascades and scored on others."""
 
+import re
 import zlib
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +19,10 @@ from cassubts.pipeline.stages.runner import Progress
 
 FEWEST_TRAIN, FEWEST_VAL, FEWEST_TEST = 50, 10, 20
 
+_IN_THE_PAPER = re.compile(
+    r"dynamics\.(interval_\d+|level|trend|peak|stability)|repost\.poster_(?!share).*"
+    r"|following\..*|content\.(length|link|hashtag|mention|photo|topic_\d+)"
+)
 _TREES = TreeSettings(rounds=400, patience=25, learning_rate=0.06)
 _UNWATCHED_TREES = replace(_TREES, rounds=50)
 
@@ -28,9 +34,9 @@ class Trial:
     train: int
     test: Array
     predicted: Array
-    """Growth in counts, [horizons, test]."""
+    """Growth in counts, [horizons, test], from the trees that were fitted on its logarithm."""
     rmse: Array
-    """Of total size in counts, which is that of growth, as the observed size is known."""
+    """Of total size, which is that of growth, from trees that were fitted on counts."""
     msle: Array
     bias: Array
     """The mean of predicted less actual log growth."""
@@ -72,6 +78,10 @@ class Lab:
     seed: int
     progress: Progress
 
+    @cached_property
+    def paper_features(self) -> FeatureMatrix:
+        return of_the_paper(self.features)
+
     def horizon(self, rung: int) -> str:
         return self.shards.protocol.duration(self.horizons[rung])
 
@@ -93,31 +103,40 @@ class Lab:
             experiment.skipped[name] = reason if size else "there are no such cascades"
         else:
             self.progress(f"{experiment.name}: {name}", None)
-            (experiment.trials[name],) = self.trials(inputs or self.features, train, val, test)
+            (experiment.trials[name],) = self.trials(inputs or self.paper_features, train, val, test)
 
     def trials(self, inputs: FeatureMatrix, train: Array, val: Array, *tests: Array) -> list[Trial]:
-        """Fit once for each horizon, and score on each of `tests`. With no inputs, assume average growth."""
-        wanted = to_log(self.hindsight.growth, self.shards.protocol.target)
-        average = wanted[:, train].mean(axis=1, keepdims=True)
-        forecasts = [np.repeat(average, len(test), axis=1) for test in tests]
-        if inputs.names:
-            x_train, x_val, *x_tests = (inputs.values[rows] for rows in (train, val, *tests))
-            watched = len(val) >= FEWEST_VAL
-            for rung, y in enumerate(wanted):
-                stop, settings = ((x_val, y[val]), _TREES) if watched else (None, _UNWATCHED_TREES)
-                trees = Trees.fit(x_train, y[train], stop, settings, self.seed)
-                for forecast, x in zip(forecasts, x_tests, strict=True):
-                    forecast[rung] = trees.predict(x)
-        return [self._score(len(train), *pair, average) for pair in zip(tests, forecasts, strict=True)]
+        """Fit for each horizon and each scale, and score on each of `tests`."""
+        growth = self.hindsight.growth
+        logs, counts = (self._fit(inputs, y, train, val) for y in (to_log(growth, self.shards.protocol.target), growth))
+        return [self._score(train, test, logs[:, test], counts[:, test]) for test in tests]
 
-    def _score(self, train: int, test: Array, forecast: Array, average: Array) -> Trial:
-        target, growth = self.shards.protocol.target, self.hindsight.growth[:, test]
-        predicted, actual = to_count(forecast, target), to_log(growth, target)
-        missed = np.maximum(forecast, 0) - actual
-        errors = np.array([(predicted - growth) ** 2, missed**2, missed, (average - actual) ** 2])
+    def _fit(self, inputs: FeatureMatrix, wanted: Array, train: Array, val: Array) -> Array:
+        """Forecast `wanted`, [horizons, cascades], outside `train`. With no inputs, assume its mean."""
+        forecasts = np.repeat(wanted[:, train].mean(axis=1, keepdims=True), wanted.shape[1], axis=1)
+        if inputs.names:
+            others, watched = np.setdiff1d(np.arange(wanted.shape[1]), train), len(val) >= FEWEST_VAL
+            x_train, x_val, x_others = (inputs.values[rows] for rows in (train, val, others))
+            for forecast, y in zip(forecasts, wanted, strict=True):
+                stop, settings = ((x_val, y[val]), _TREES) if watched else (None, _UNWATCHED_TREES)
+                forecast[others] = Trees.fit(x_train, y[train], stop, settings, self.seed).predict(x_others)
+        return np.maximum(forecasts, 0)
+
+    def _score(self, train: Array, test: Array, logs: Array, counts: Array) -> Trial:
+        target, growth = self.shards.protocol.target, self.hindsight.growth
+        actual, average = to_log(growth[:, test], target), to_log(growth[:, train], target).mean(axis=1, keepdims=True)
+        errors = np.array(
+            [(counts - growth[:, test]) ** 2, (logs - actual) ** 2, logs - actual, (average - actual) ** 2]
+        )
         squared, msle, bias, plain = resampled_means(errors, seed=zlib.crc32(test.tobytes()))
         power = 1 - np.divide(msle, plain, out=np.ones_like(msle), where=plain > 1e-12)
-        return Trial(train, test, predicted, np.sqrt(squared), msle, bias, power)
+        return Trial(len(train), test, to_count(logs, target), np.sqrt(squared), msle, bias, power)
+
+
+def of_the_paper(features: FeatureMatrix) -> FeatureMatrix:
+    """Return the features that Cao, Liu and Xu list. Their findings are judged on these."""
+    kept = [place for place, name in enumerate(features.names) if _IN_THE_PAPER.fullmatch(name)]
+    return FeatureMatrix(tuple(features.names[place] for place in kept), features.values[:, kept])
 
 
 def too_small(train: int, test: int) -> str | None:

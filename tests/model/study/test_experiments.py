@@ -81,7 +81,7 @@ def test_scores_are_those_of_the_baseline_worked_out_directly(shard_folder):
     average = np.log2(train + 1).mean()
     row = results.filter(group="average growth", horizon="24h").row(0, named=True)
     assert row["msle"] == pytest.approx(np.mean((np.log2(test + 1) - average) ** 2), abs=1e-5)
-    assert row["rmse"] == pytest.approx(np.sqrt(np.mean((test - (2**average - 1)) ** 2)), abs=1e-5)
+    assert row["rmse"] == pytest.approx(np.sqrt(np.mean((test - train.mean()) ** 2)), abs=1e-5)
     assert (row["train"], row["test"], row["power"]) == (len(train), len(test), 0)
     assert row["rmse_low"] < row["rmse"] < row["rmse_high"]
     shares = dict(results.filter(experiment="bursts").select("group", "share").rows())
@@ -151,3 +151,19 @@ def test_a_missing_text_that_gives_growth_away_is_no_finding_about_content(tmp_p
 def test_only_a_peak_after_the_window_makes_a_cascade_burst(tmp_path, burst, expected):
     shards = shards_of(tmp_path, 100, later=lambda name, at, entries: ["1/2:50000"] * burst)
     assert verdict(study(shards, horizons=["24h"], seed=np.int64(1)), "Most cascades burst") == expected
+
+
+def test_findings_are_judged_on_the_papers_own_features_and_rmse_on_a_fit_to_counts(shard_folder, monkeypatch):
+    fits, fit = [], Trees.fit
+    monkeypatch.setattr(Trees, "fit", lambda x, y, *rest: fits.append((x.shape[1], y)) or fit(x, y, *rest))
+    groups = (
+        study(shard_folder, horizons="24h")
+        .results.filter(experiment="features")
+        .filter(pl.col("note").is_null())["group"]
+        .to_list()
+    )
+    groups.remove("average growth")
+    widths = dict(zip(groups, (width for width, _ in fits[::2]), strict=False))
+    assert (widths["repost network"], widths["repost network, extended"], widths["early dynamics"]) == (5, 26, 16)
+    assert widths["the paper's features"] == 21 == fits[-1][0]
+    np.testing.assert_allclose(fits[0][1], np.log2(1 + fits[1][1]))
