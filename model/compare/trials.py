@@ -15,6 +15,7 @@ import polars as pl
 from cassubts.model.compare.plan import Plan
 from cassubts.model.evaluate.metrics import score
 from cassubts.model.registry import choose_settings, label
+from cassubts.model.reuse import reusing
 from cassubts.model.run import current_run, recipe, train
 from cassubts.model.target import to_log
 from cassubts.model.train_options import TrainOptions
@@ -52,12 +53,14 @@ class Trial:
 
 def trials_of(plan: Plan, name: str, shards: Shards, model: str, progress: Progress) -> Iterator[Trial]:
     """Yield the trials of the search, if there is one, and then one for each seed."""
+    encoded: dict[Any, Any] = {}
 
     def attempt(changes: dict[str, Any], seed: int = 0) -> Trial:
         asked = TrainOptions(model, seed=seed, epochs=plan.epochs, device=plan.device, settings=changes)
-        return _trial(
-            Path(plan.out), name, shards, asked, lambda what, _: progress(f"{label(model)}, seed {seed}: {what}", 0)
-        )
+        with reusing(encoded):
+            return _trial(
+                Path(plan.out), name, shards, asked, lambda what, _: progress(f"{label(model)}, seed {seed}: {what}", 0)
+            )
 
     values, ranges = plan.values(model), plan.ranges(model)
     grid = [dict(zip(values, each, strict=True)) for each in product(*values.values())]

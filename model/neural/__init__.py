@@ -1,7 +1,7 @@
 """The base of every neural model. It says how cascades are encoded and builds its network; the rest is done here."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
@@ -14,6 +14,7 @@ from cassubts.model.devices import gpu_works
 from cassubts.model.interface import Fitting, Forecast, Model
 from cassubts.model.neural.batch import Batch, Encoded, OnDevice
 from cassubts.model.neural.trainer import apply_network, batch_size_for, fit_network
+from cassubts.model.reuse import about_to_encode, reused
 from cassubts.model.settings import TrainerSettings
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import Array, Graphs
@@ -73,8 +74,8 @@ class Neural(Model):
     @_within_memory()
     def predict(self, view: View, horizons: Sequence[int]) -> Forecast:
         def outputs(graphs: Graphs, queries: pl.DataFrame) -> Array:
-            places = np.arange(len(graphs))
-            data = OnDevice([(places, self.encode(graphs, queries))], self.torch_device, self.cpu_rows)
+            places, use = np.arange(len(graphs)), f"predict on {self.torch_device}"
+            data = reused(use, queries, lambda: self._to_device([(places, self.encode(graphs, queries))]))
             return apply_network(self.network, data, places) + self.fitted["centre"]
 
         return Forecast(view.stack(outputs, self.reads_users)[:, -1:])
@@ -91,7 +92,8 @@ class Neural(Model):
     @_within_memory()
     def on_device(self, view: View) -> OnDevice:
         chunks = ((at, self.encode(graphs, view.queries[at])) for at, graphs in view.chunks(self.reads_users))
-        return OnDevice(chunks, self.torch_device, self.cpu_rows)
+        about_to_encode(self)
+        return reused("fit", view.queries, lambda: self._to_device(chunks))
 
     @_within_memory()
     def fit_encoded(self, data: OnDevice, wanted: Array, train: Array, val: Array, fitting: Fitting) -> None:
@@ -110,3 +112,6 @@ class Neural(Model):
     def _work_in_a_step(self, data: OnDevice, train: Array) -> float:
         width = getattr(self.settings, "width", 64)
         return data.table_rows(train).mean() * batch_size_for(len(train), self.settings) * width
+
+    def _to_device(self, chunks: Iterable[tuple[Array, Encoded]]) -> OnDevice:
+        return OnDevice(chunks, self.torch_device, self.cpu_rows)

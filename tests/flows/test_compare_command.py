@@ -10,6 +10,7 @@ import cassubts
 from cassubts.flows.cli.compare import app
 from cassubts.model.compare import charts, trials
 from cassubts.model.compare.plan import Plan
+from cassubts.model.registry import model_class
 from cassubts.model.report.page import Picture
 from cassubts.model.rivals.simple import FeatureLinear
 from cassubts.pipeline.prepare import prepare
@@ -233,3 +234,22 @@ def test_forecasts_made_elsewhere_get_the_scores_of_the_same_forecasts_made_here
         wrong.write_csv(tmp_path / "wrong.csv")
         assert message in compare(*QUICK, "--predictions", f"Theirs={tmp_path / 'wrong.csv'}").stderr
     assert "no model of this comparison has" in compare(*QUICK, "--predictions", "mean=all.csv").stderr
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "encodings"),
+    [("cascn", {"learning_rate": "0.01,0.02"}, 2), ("cascn", {"snapshots": "2,3", "width": 4}, 4), ("deepcas", {}, 4)],
+)
+def test_cascades_are_encoded_again_only_if_that_could_differ(
+    shard_folder, out, trainings, monkeypatch, model, settings, encodings
+):
+    calls, encode, seeds = [], model_class(model).encode, 1 if "width" in settings else 2
+    monkeypatch.setattr(model_class(model), "encode", lambda *arguments: calls.append(1) or encode(*arguments))
+    last = cassubts.compare(
+        shard_folder, out=out, models=model, seeds=seeds, epochs=1, settings={model: settings}
+    ).results.row(-1, named=True)
+    assert len(calls) == encodings  # one to fit and one to score, each time
+    alone = cassubts.train(
+        shard_folder, model, out=out / "alone", seed=last["seed"], settings=json.loads(last["settings"])
+    )
+    assert alone.metrics["test"]["msle"] == last["msle"]
