@@ -18,8 +18,9 @@ class Events:
               cohort; and numbers named `context_*`, known by the end of the window, which models may use.
     events:   a row an event, the post included, grouped by `cascade` (UInt32, the row in `cascades`) in rising
               order, with `time` (Int64 ticks since the post, 0 or more).
-    user, parent: how to get those two, as text, from rows of `events`. They are evaluated only on the rows that
-              are kept. An event with no parent hangs off the root.
+    names:    gives `user` and `parent`, as text, for rows of `events`. It is asked only for the rows that are kept.
+              An event with no parent hangs off the root.
+    hashes:   gives `hash_ids` of those two, if the reader has a quicker way to them.
     links:    edges that are not counted, with `cascade`, `time`, `parent` and `user`.
     lines:    how many lines of the file the block covers; 0 if `line` already counts from the start of the input.
     skipped:  the rows that the reader left out of this block, by reason.
@@ -28,8 +29,8 @@ class Events:
 
     cascades: pl.DataFrame
     events: pl.DataFrame
-    user: pl.Expr = field(default_factory=lambda: pl.col("user"))
-    parent: pl.Expr = field(default_factory=lambda: pl.col("parent"))
+    names: Callable[[pl.DataFrame], pl.DataFrame] = lambda events: events["user", "parent"]
+    hashes: Callable[[pl.DataFrame], list[Any]] | None = None
     links: pl.DataFrame | None = None
     lines: int = 0
     skipped: dict[str, int] = field(default_factory=dict)

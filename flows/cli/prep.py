@@ -1,7 +1,9 @@
 """`cascade-prep`: raw dumps to shards."""
 
+import ctypes
 import gc
 import os
+from contextlib import suppress
 from dataclasses import fields
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -63,6 +65,8 @@ def _tune_process() -> None:
     """
     os.environ.setdefault("_RJEM_MALLOC_CONF", "oversize_threshold:0,dirty_decay_ms:3000")  # polars' jemalloc
     bytes(31 << 20)  # glibc pools blocks up to the largest that it has freed: see M_MMAP_THRESHOLD in mallopt(3)
+    with suppress(AttributeError):  # only glibc has it
+        ctypes.CDLL(None).mallopt(-2, 64 << 20)  # M_TOP_PAD: a thread keeps its heaps when they fall empty
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin at start-up, and get no work
     gc.set_threshold(100_000)  # imports make many objects and no garbage
 

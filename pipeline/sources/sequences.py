@@ -135,4 +135,4 @@ def _cascades(rows: Rows, pair: tuple[str, str], ticks: pl.Expr, posted: pl.Expr
         "line", "cascade_id", root=posts["root"], posted=posts["posted"].cast(pl.Int64), digest=_TEXT.hash()
     )
     early = {"before_post": len(events) - len(aged)}
-    return Events(rows.with_bad(), aged, parent=pl.lit(None, pl.String), lines=rows.lines, skipped=early)
+    return Events(rows.with_bad(), aged.with_columns(parent=pl.lit(None, pl.String)), lines=rows.lines, skipped=early)

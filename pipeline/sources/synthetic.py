@@ -66,8 +66,7 @@ def _read(protocol: Protocol, stored: Path, numbers: range) -> Events:
     return Events(
         pl.concat(cascades).with_columns(pl.col("root").cast(pl.String), posted=pl.lit(0, pl.Int64)),
         pl.concat(entries),
-        user=pl.col("user").cast(pl.String),
-        parent=pl.col("parent").cast(pl.String),
+        names=lambda events: events["user", "parent"].cast(pl.String),
     )
 
 

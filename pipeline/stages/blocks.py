@@ -12,10 +12,12 @@ import polars as pl
 
 from cassubts.pipeline.events import Capture
 from cassubts.pipeline.raw.lines import Lines
+from cassubts.pipeline.sources import SOURCES
 from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.stages.runner import Task
 from cassubts.pipeline.stages.shard import build_shard
 
+MOST_THREADS, MOST_IN_THREADS = 4, 1 << 30  # above so many bytes, processes pay for their start
 _SETTLED_LATER = dict.fromkeys(("end", "split", "shares", "seed", "name", "target"))
 _NO_CASCADES = dict.fromkeys(("cascade_id", "root", "reason"), str) | dict.fromkeys(
     ("posted", "observed", "followed", "shard", "row"), int
@@ -45,12 +47,19 @@ def read_captures(job: Job, captures: list[Capture]) -> list[Read]:
                 owners.append(capture)
                 yield work, block
 
-    with closing(job.runner.run_all(tasks())) as results:
+    with closing(job.runner.run_all(tasks(), processes=_needs_processes(job))) as results:
         for block in results:
             capture = owners.popleft()
             first_line = lines[capture.key].add(block["lines"], block["problem"], block["bad"])
             built[capture.key].append({**block, "first_line": first_line})
     return [Read(each, job.cache.get([rules, each.key], partial(built.get, each.key))) for each in captures]
+
+
+def _needs_processes(job: Job) -> bool:
+    """A sixth of the work on path lines holds the GIL, so more threads than a few gain nothing."""
+    if SOURCES[job.protocol.source].reader != "paths" or job.runner.workers <= MOST_THREADS:
+        return False
+    return sum(file.size for file in job.files if file.plain) > MOST_IN_THREADS
 
 
 def gather(job: Job, reads: list[Read]) -> tuple[pl.DataFrame, pl.DataFrame]:

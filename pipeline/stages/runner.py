@@ -11,8 +11,6 @@ from typing import Any, TypeVar
 
 from cassubts.pipeline.raw.files import Span
 
-MOST_PROCESSES = 8  # each holds some 200 MB
-
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -51,7 +49,7 @@ class Runner:
     def pool(self, processes: bool = False) -> Iterator[Submit]:
         """Yield a function that starts `work(block)`. No block is still running on the way out."""
         if processes and self.workers > 1:
-            with _processes(min(self.workers, MOST_PROCESSES)) as apart:
+            with _processes(self.workers) as apart:
                 yield apart.submit
             return
         executor = ThreadPoolExecutor(self.workers)
@@ -99,5 +97,5 @@ def _processes(workers: int) -> Any:
     from loky import ProcessPoolExecutor
 
     deaf = signal.SIGINT, signal.SIG_IGN
-    env = {"POLARS_MAX_THREADS": "1"}
+    env = {"POLARS_MAX_THREADS": "1", "MALLOC_TOP_PAD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
     return ProcessPoolExecutor(workers, timeout=10, initializer=signal.signal, initargs=deaf, env=env)

@@ -19,6 +19,8 @@ from cassubts.pipeline.task.coverage import survey
 from cassubts.pipeline.task.durations import LONGEST
 from cassubts.pipeline.task.protocol import Protocol
 
+_NO_LINKS = pl.DataFrame(schema={"cascade": pl.UInt32, "time": pl.Int64, "parent": pl.String, "user": pl.String})
+
 
 def build_shard(
     read: Callable[[Any], Events], protocol: Protocol, labelled: bool, store: Store, block: Any
@@ -70,38 +72,50 @@ class _Kept:
 
     def between(self, start: int, stop: int) -> Array:
         time = self.block.events["time"].to_numpy()
-        return self.events & (time < stop) & (time >= start if start else True)
+        early = self.events & (time < stop)
+        return early & (time >= start) if start else early
 
     def span(self, start: int, stop: int) -> pl.DataFrame:
         """Return their events and links from `start` to `stop`, with cascades renumbered."""
-        block, row = self.block, self.row
-        rows = block.events.filter(pl.Series(self.between(start, stop))).lazy()
-        rows = rows.select("cascade", "time", parent=block.parent, user=block.user, counted=True)
-        table = rows.collect(engine="in-memory")
-        if block.links is not None:
-            links = block.links.filter(pl.col("time").is_between(start, stop, "left"))
-            links = links.filter(row[links["cascade"].to_numpy()] >= 0)
-            table = pl.concat([table, links.select("cascade", "time", "parent", "user", counted=False)])
-        return table.with_columns(cascade=row[table["cascade"].to_numpy()]).rechunk()
+        events, columns = self.events_in(start, stop), ("cascade", "time", "parent", "user")
+        table = events["cascade", "time"].hstack(self.block.names(events)).select(*columns, counted=True)
+        if self.block.links is not None:
+            table = pl.concat([table, self.links_in(start, stop).select(*columns, counted=False)])
+        return table.with_columns(cascade=self.rows_of(table)).rechunk()
+
+    def events_in(self, start: int, stop: int) -> pl.DataFrame:
+        return self.block.events.filter(pl.Series(self.between(start, stop)))
+
+    def links_in(self, start: int, stop: int) -> pl.DataFrame:
+        links = _NO_LINKS if self.block.links is None else self.block.links
+        return links.filter(links["time"].is_between(start, stop, "left") & pl.Series(self.rows_of(links) >= 0))
+
+    def rows_of(self, table: pl.DataFrame) -> Array:
+        return self.row.take(table["cascade"].to_numpy())
 
 
 def _write_events(kept: _Kept, protocol: Protocol, store: Store) -> dict[str, str]:
     """Citations past the horizon stay, since they are the history of the papers that cite and are cited."""
-    table, files = kept.span(0, LONGEST if protocol.clock == "years" else protocol.horizon), {}
-    roots, size = hash_ids(kept.cascades["root"]), int(table["counted"].sum())
-    for kind, rows in (("events", table.head(size)), ("links", table.slice(size))):
-        cascade, time = rows["cascade"].to_numpy(), rows["time"].to_numpy()
-        user, parent, root = hash_ids(rows["user"]), hash_ids(rows["parent"]), roots[cascade]
-        parent[parent == root] = 0
+    block, roots, files = kept.block, hash_ids(kept.cascades["root"]), {}
+    stop = LONGEST if protocol.clock == "years" else protocol.horizon
+    events, links = kept.events_in(0, stop), kept.links_in(0, stop)
+    for kind, rows, (user, parent) in (
+        ("events", events, block.hashes(events) if block.hashes else map(hash_ids, block.names(events))),
+        ("links", links, map(hash_ids, links["user", "parent"])),
+    ):
+        cascade, time = kept.rows_of(rows), rows["time"].to_numpy()
+        root = roots.take(cascade)
+        parent *= parent != root
         order = order_by(cascade * (time.max(initial=0) + 1) + time, (user ^ root) + 3 * parent)  # the post's is 0
-        ragged = Ragged.group(cascade[order], len(roots), time=time[order], user=user[order], parent=parent[order])
+        columns = {"time": time.take(order), "user": user.take(order), "parent": parent.take(order)}
+        ragged = Ragged.group(cascade.take(order), len(roots), **columns)
         files[kind] = store.put(f"shards/{kind}.safetensors", to_tensors(**{kind: ragged}))
     return files
 
 
 def _write_later(kept: _Kept, protocol: Protocol, store: Store) -> dict[str, str]:
     growth, later = kept.cascades["growth"].to_numpy(), kept.between(protocol.window, protocol.horizon)
-    key = np.repeat(np.arange(len(growth)) << 32, growth) | kept.block.events["time"].to_numpy()[np.flatnonzero(later)]
+    key = np.repeat(np.arange(len(growth)) << 32, growth) | kept.block.events["time"].to_numpy().compress(later)
     key.sort()
     times = Ragged(offsets_of(growth), {"time": key.astype(np.int32)})
     files = {"later": store.put("shards/later.safetensors", to_tensors(later=times))}

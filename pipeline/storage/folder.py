@@ -15,7 +15,7 @@ from cassubts.pipeline.raw.files import RawFile
 from cassubts.pipeline.storage.cache import Cache
 from cassubts.pipeline.storage.locks import lock
 from cassubts.pipeline.storage.manifest import MANIFEST, Manifest, lease_name, read_manifest
-from cassubts.pipeline.storage.store import MARKER, NAME, Store, file_digest, names_in
+from cassubts.pipeline.storage.store import MARKER, NAME, Store, large_digest, names_in
 
 _PARTS = ("shards", "cache", "leases")
 _RESULTS, _CHECKSUMS = "cache/results.json", "cache/inputs.json"
@@ -44,7 +44,7 @@ class Folder:
         known, settled = self.checksums.saved, time.time_ns() - _SETTLED_NS
         found = {}
         for stamp, path in {file.stamp: file.path for file in files if file.stamp}.items():
-            found[stamp] = known.get(key := str(stamp)) or file_digest(path)
+            found[stamp] = known.get(key := str(stamp)) or large_digest(path)
             if stamp[-1] < settled:
                 self.checksums.used[key] = found[stamp]
         return found

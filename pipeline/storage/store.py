@@ -2,8 +2,10 @@
 
 import json
 import re
+import sys
 from collections.abc import Sequence
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,6 +17,7 @@ from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.storage.outputs import replace_file
 
 MARKER = ".cassubts"  # says that a folder is ours, and is the writer's lock
+PIECE = 64 << 20
 NAME = re.compile(r"(?:shards|cache)/[a-z_]+-([0-9a-f]{16})\.[a-z]+")
 
 
@@ -28,12 +31,20 @@ def names_in(text: str) -> set[str]:
     return {match[0] for match in NAME.finditer(text)}
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: Path, start: int = 0, size: int = sys.maxsize) -> str:
     hasher, buffer = xxhash.xxh3_64(), memoryview(bytearray(1 << 20))
     with path.open("rb", buffering=0) as file:
-        while size := file.readinto(buffer):
-            hasher.update(buffer[:size])
+        file.seek(start)
+        while read := file.readinto(buffer[:size]):
+            hasher.update(buffer[:read])
+            size -= read
     return hasher.hexdigest()
+
+
+def large_digest(path: Path) -> str:
+    """Return a checksum of a file that may be large, from those of its pieces, which are read side by side."""
+    with ThreadPoolExecutor() as pool:
+        return digest([*pool.map(partial(file_digest, path, size=PIECE), range(0, path.stat().st_size, PIECE))])
 
 
 class Store:

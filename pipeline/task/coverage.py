@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from cassubts.pipeline.events import Events
-from cassubts.pipeline.ragged import Array, run_starts
+from cassubts.pipeline.ragged import Array, bounds_of, run_starts
 from cassubts.pipeline.task.durations import DAY, format_moment
 from cassubts.pipeline.task.protocol import Protocol
 
@@ -32,13 +32,17 @@ def survey(events: Events, protocol: Protocol) -> pl.DataFrame:
     """Return, for each bin of time, its `first` and `last` repost and how many cascades were `active` in it."""
     rows = events.events if protocol.clock == "seconds" else events.events.clear()
     cascade, age = rows["cascade"].to_numpy(), rows["time"].to_numpy()
-    tick = events.cascades["posted"].fill_null(0).to_numpy()[cascade] + age
-    key = np.sort(((tick >> _BIN << 24 | cascade) << _BIN | tick & (2**_BIN - 1))[age > 0])  # bin, cascade, second
-    visit, second = key >> _BIN, key.astype(np.uint16) % 2**_BIN
-    starts = np.flatnonzero(run_starts(visit >> 24))
-    first, last = ((visit[starts] >> 24 << _BIN) + how.reduceat(second, starts) for how in (np.minimum, np.maximum))
-    active = np.add.reduceat(run_starts(visit), starts, dtype=np.uint32)
-    return pl.DataFrame({"first": first, "last": last, "active": active})
+    bins, shift = np.divmod(events.cascades["posted"].fill_null(0).to_numpy(), 2**_BIN)
+    bits = (int(age.max(initial=0)) + 2**_BIN).bit_length()
+    kind = np.uint32 if len(bins) << bits < 2**32 else np.uint64  # half the bits sort twice as fast
+    posts = ((np.arange(len(bins)) << bits) + shift).astype(kind)  # each cascade has its own stretch of one time axis
+    key = (posts.repeat(np.diff(bounds_of(cascade, len(bins)))) + age.astype(kind))[age > 0]
+    key.sort()
+    visits = np.flatnonzero(run_starts(key >> _BIN))  # a visit is a cascade's reposts in one bin
+    first, last = (key.take(rows).astype(np.int64) for rows in (visits, np.roll(visits, -1) - 1))
+    first, last = (np.sort((bins.take(each >> bits) << _BIN) + (each & 2**bits - 1)) for each in (first, last))
+    bounds = np.append(np.flatnonzero(run_starts(first >> _BIN)), len(first))
+    return pl.DataFrame({"first": first[bounds[:-1]], "last": last[bounds[1:] - 1], "active": np.diff(bounds)})
 
 
 def cover(cascades: pl.DataFrame, surveys: pl.DataFrame, protocol: Protocol, labelled: bool = True) -> Coverage:

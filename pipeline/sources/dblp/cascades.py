@@ -54,7 +54,7 @@ def read(protocol: Protocol, cutoff: Cutoff, group: Group) -> Events:
     citing, cited = (events[event[rows]] for rows in _links(network.references, inner))
     both_exist = pl.max_horizontal("time", cited["time"])
     links = citing.with_columns(time=both_exist, parent=cited["user"])
-    return Events(cascades, events, parent=pl.lit(None, pl.String), links=links)
+    return Events(cascades, events.with_columns(parent=pl.lit(None, pl.String)), links=links)
 
 
 def _silent(citers: Ragged, span: int) -> Array:

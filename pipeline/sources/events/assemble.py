@@ -59,7 +59,7 @@ def assemble(
     user, parent = (pl.lit(rows[name]).gather(pl.col("row")).cast(pl.String) for name in ("user", "parent"))
     skipped = {"shared_row": len(read) - len(rows), "before_post": len(rows) - len(events)}
     counts = {"tried": reading.tried, "found": reading.found, "unknown": unknown, "messages": int(reading.messages)}
-    return Events(cascades, events, user, parent, skipped=skipped, counts=counts)
+    return Events(cascades, events, lambda kept: kept.select(user=user, parent=parent), skipped=skipped, counts=counts)
 
 
 def _names(posts: pl.DataFrame, rows: pl.DataFrame) -> pl.Series:

@@ -62,7 +62,7 @@ def test_an_unchanged_input_is_neither_parsed_nor_read_and_nothing_is_written(pr
     first = prepare()
     stamps = {path: files.stamp_from(path.stat()) for path in first.path.rglob("*") if path.is_file()}
     parsed.clear()
-    monkeypatch.setattr(folder, "file_digest", lambda path: pytest.fail(f"{path} was read"))
+    monkeypatch.setattr(folder, "large_digest", lambda path: pytest.fail(f"{path} was read"))
     again = prepare()
     assert again.up_to_date and again.manifest == first.manifest and not parsed
     assert {path: files.stamp_from(path.stat()) for path in first.path.rglob("*") if path.is_file()} == stamps
