@@ -1,14 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+# On Linux, PyTorch comes with 3 GB of CUDA unless its CPU build is asked for. `make install CPU_ONLY=` keeps CUDA.
+CPU_ONLY ?= $(if $(shell command -v nvidia-smi),,$(filter Linux,$(shell uname)))
+TORCH := $(shell grep '^torch==' constraints.txt)
 
 .PHONY: install demo lint test bench
 
 install: .venv/installed
 
+# pip finds the CPU build only if it was set up to. uv knows where it is. If neither gets it, the usual build comes.
 # mypy cannot follow an editable install, so .venv/source holds links that lay the checkout out as it installs.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dask,topics,tune,sklearn,dev]"
+ifneq ($(CPU_ONLY),)
+	-$(PIP) $(TORCH)+cpu 2>/dev/null || { $(PIP) uv && \
+		$(BIN)/uv pip install --quiet --python .venv --constraint constraints.txt --torch-backend cpu torch; }
+endif
+	$(PIP) --editable ".[dask,topics,tune,sklearn,dev]"
 	rm -rf .venv/source
 	mkdir -p .venv/source/cassubts
 	ln -s $(addprefix ../../../,cassubts/__init__.py pipeline model flows) .venv/source/cassubts
@@ -20,6 +29,10 @@ demo: install
 	$(BIN)/cascade-prep weibo --raw data/demo/dump.txt --out data/demo/shards
 	$(BIN)/cascade-train --shards data/demo/shards --out data/demo/run --epochs 15
 	$(BIN)/cascade-predict --run data/demo/run --raw data/demo/new.txt --out data/demo/forecast.csv
+	$(BIN)/cascade-prep weibo --raw data/demo/dump.txt --out data/demo/any-age --window any --until 2016-06-06
+	$(BIN)/cascade-train --shards data/demo/any-age --out data/demo/live
+	$(BIN)/cascade-predict --run data/demo/live --raw data/demo/dump.txt --until "2016-06-07 12:00" \
+		--over 100 --explain --out data/demo/now.csv
 
 lint: install
 	$(BIN)/ruff check .
@@ -31,4 +44,4 @@ test: lint
 	$(BIN)/pytest --numprocesses 2
 
 bench: install
-	$(BIN)/python -m benchmarks $(ONLY)
+	set -f; $(BIN)/python -m benchmarks $(ONLY)
