@@ -22,8 +22,9 @@ from cassubts.pipeline.task.protocol import SIDE_COLUMNS
 if TYPE_CHECKING:
     from cassubts.model.ensemble.window import WindowReader
 
-_WEIGHTS = {"trees": 0.4, "network": 0.6, "process": 0.6}
-_USERS_WEIGHT = 0.6  # the process's user effects are a correction, and not a forecast
+_WEIGHTS = {"trees": 0.4, "network": 0.6}
+_WEIGHTS_WITH_PROCESS = {"trees": 0.27, "network": 0.18, "process": 0.55}
+_USERS_WEIGHT = 0.65  # the process's user effects are a correction, and not a forecast
 
 
 class Ensemble(Model):
@@ -53,15 +54,12 @@ class Ensemble(Model):
             self.reader, inputs = AnyAgeReader.fit(view, History.fit(known) if settings.history else None)
         else:
             from cassubts.model.ensemble.gaussian_process import fit_process
-            from cassubts.model.ensemble.window import WindowReader, keeps_time
+            from cassubts.model.ensemble.window import WindowReader
 
             self.reader, inputs = WindowReader.fit(view, growth, settings.history, fitting.seed)
             if settings.process:
                 fitting.progress("Gaussian process", None)
-                # User effects know nothing of when a label closed.
-                process = fit_process(
-                    replace(inputs, incidence={}) if keeps_time(view) else inputs, growth, fitting.seed
-                )
+                process = fit_process(self.reader.for_process(inputs, view), growth, fitting.seed)
 
         fitting.progress("Trees", None)
         self.shares = SHARES if settings.curve else SHARES[-1:]
@@ -70,8 +68,9 @@ class Ensemble(Model):
         trees = Boosting.fit(np.hstack([inputs.x, spans[:, -1]]), growth, cascade[-1] + 1, fitting.seed)
         network = fit_network(inputs.x, spans, labels.growth_by(marks), cascade, target, settings.epochs, fitting)
 
-        voters = [name for name, votes in zip(_WEIGHTS, (True, settings.network, process), strict=True) if votes]
-        weights: dict[str, Any] = {name: _WEIGHTS[name] / sum(map(_WEIGHTS.__getitem__, voters)) for name in voters}
+        usual = _WEIGHTS_WITH_PROCESS if process else _WEIGHTS
+        usual = {name: weight for name, weight in usual.items() if settings.network or name != "network"}
+        weights: dict[str, Any] = {name: weight / sum(usual.values()) for name, weight in usual.items()}
         weights |= {"users": _USERS_WEIGHT} if process and process.effects else {}
         self.members = Members(weights, trees, process, network, {})
         self.explainer: Explainer | None = Explainer.fit(inputs.names, inputs.x, self.protocol.source == "dblp")

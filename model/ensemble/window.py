@@ -59,7 +59,7 @@ class WindowReader:
                 ledgers[role] = Ledger.of(key_of(users, times[owner]), outcomes[owner])
             return ledgers
 
-        if keeps_time(view):
+        if _keeps_time(view):
             reader = replace(reader, history=known_from(posted - reader.first_post + protocol.horizon - 1))
             return reader, reader._recalled(inputs, reader._moments(view))
         order = np.random.default_rng(seed).permutation(len(view))
@@ -71,6 +71,18 @@ class WindowReader:
             table, incidence = self._table(part)
             inputs = replace(scaled(table, self.scaler, part.queries["age"].to_numpy()), incidence=incidence)
             yield part, self._recalled(inputs, self._moments(part))
+
+    def for_process(self, inputs: Inputs, view: View) -> Inputs:
+        """Return training inputs without the history, since the process gives each user an effect of its own.
+
+        Under a time split it meets users only in the cascades that had finished by the last one's moment.
+        """
+        features, incidence = self.scaler.shape[1], inputs.incidence
+        if _keeps_time(view):
+            posted = view.queries["posted"].to_numpy()
+            finished = posted[:, None] + view.protocol.horizon <= posted.max() + view.protocol.window
+            incidence = {role: matrix.multiply(finished).tocsr() for role, matrix in incidence.items()}
+        return replace(inputs, names=inputs.names[:features], x=inputs.x[:, :features], incidence=incidence)
 
     def _moments(self, view: View) -> Array:
         return view.queries["posted"].to_numpy() - self.first_post + view.protocol.window
@@ -117,7 +129,7 @@ class WindowReader:
         return cls(Features.from_json(state["features"]), vocabulary, state["first_post"], state["scaler"], history)
 
 
-def keeps_time(view: View) -> bool:
+def _keeps_time(view: View) -> bool:
     """Whether history is as of the moment: under a time split, unless every post has the same made-up time."""
     return view.protocol.split == "time" and view.queries["posted"].n_unique() > 1
 
