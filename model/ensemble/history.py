@@ -16,6 +16,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from cassubts.model.ensemble.ledger import Ledger, earlier, key_of
 from cassubts.model.features.matrix import Columns, grouped, log_count
@@ -24,6 +25,7 @@ from cassubts.pipeline.ragged import Array, Ragged
 from cassubts.pipeline.shards.cascades import Cascades
 from cassubts.pipeline.shards.ids import hash_ids
 from cassubts.pipeline.shards.view import View
+from cassubts.pipeline.task.protocol import Protocol
 
 Records = dict[str, tuple[Array, ...]]
 """For each ledger, its keys and then any values."""
@@ -68,7 +70,8 @@ class History:
         now, own = view.queries["posted"].to_numpy() + observed.ages - self.start, self._sampled(view.queries)
         lengths = np.column_stack([np.maximum(now - self.until, 0), *self._stretches(now, observed.ages)])
         events, posts = (self._count(name, key_of(0, now[:, None]), lengths) for name in ("events", "posts"))
-        events -= own[:, None] * observed.within(lengths)
+        if not of_papers(view.protocol):
+            events -= own[:, None] * observed.within(lengths)
         expected = self._count("events", key_of(0, [self.until]), self.horizon) * np.minimum(
             lengths[:, 0] / self.horizon, 1
         )
@@ -81,6 +84,8 @@ class History:
         users[:, 1:] *= exists
         weights = exists * np.exp2(3 * observed.events["time"][rows] / observed.ages[:, None])
         poster, others = self._pooled(key_of(users, now[:, None]) * (users > 0), weights)
+        if of_papers(view.protocol):  # the rest would only repeat the paper's own citations
+            poster = {name: each for name, each in poster.items() if name.startswith("joined")}
         references = self._references(users[:, 0], now)
         return grouped(platform=_busy(*rates[..., 1:]), poster=poster, references=references, users=others)
 
@@ -95,7 +100,7 @@ class History:
     def _ticks(self, horizons: float) -> int:
         return int(np.ceil(horizons * self.horizon))
 
-    def _sampled(self, cascades: Any) -> Array:
+    def _sampled(self, cascades: pl.DataFrame) -> Array:
         if self.share == 1:
             return np.ones(len(cascades), bool)
         return hash_ids(cascades["cascade_id"]) < self.share * 2.0**64
@@ -207,6 +212,10 @@ class History:
         counts = {"lately": lately, "before": twice - lately, "ever": ever}
         means = {name: np.bincount(owner, log_count(each), len(now)) / count.clip(1) for name, each in counts.items()}
         return {**means, "most_lately": most, "count": log_count(count)}
+
+
+def of_papers(protocol: Protocol) -> bool:
+    return protocol.source == "dblp"
 
 
 def _busy(events: Array, posts: Array) -> Columns:

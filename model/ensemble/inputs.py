@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from cassubts.model.ensemble.history import History
+from cassubts.model.ensemble.history import History, of_papers
 from cassubts.model.features import Features
 from cassubts.model.features.matrix import FeatureMatrix
 from cassubts.model.features.observed import Observed, observed_features
@@ -16,6 +16,7 @@ from cassubts.pipeline.shards.view import View
 if TYPE_CHECKING:
     from cassubts.model.ensemble.incidence import Incidence
 
+SPAN = 6
 _ACTIVITY = {"size.observed", "pace.after_50", "dynamics.observed", "dynamics.after_50"}
 _SOFTENED_FROM = 4  # standard deviations
 _AT_ONCE = 16_384  # queries
@@ -30,6 +31,8 @@ class Inputs:
     beyond: Array
     """[queries, 2]: by how many doublings its size and its recent size lie outside their training range."""
     incidence: "Incidence" = field(default_factory=dict)
+    uncited: "Inputs | None" = None
+    """For papers, the inputs that each would have had with no citation."""
 
     def __len__(self) -> int:
         return len(self.x)
@@ -42,10 +45,15 @@ class Inputs:
         incidence = {role: matrix[places] for role, matrix in self.incidence.items()}
         return Inputs(self.names, self.x[places], self.ages[places], self.beyond[places], incidence)
 
+    def where(self, kept: Array, other: "Inputs") -> "Inputs":
+        x, beyond = (np.where(kept[:, None], *pair) for pair in ((self.x, other.x), (self.beyond, other.beyond)))
+        return replace(self, x=x, beyond=beyond)
+
     def spans(self, ends: Array, horizon: int) -> Array:
-        """Describe the time from each query's moment to each of its `ends`, as [queries, ends, 4]."""
-        ahead, doublings = ends - self.ages[:, None], np.log2(ends / self.ages[:, None])
-        return np.stack([np.log2(ahead), doublings, np.log2(doublings), ahead / horizon], -1, dtype=np.float32)
+        """Describe the time from each query's moment to each of its `ends`, as [queries, ends, SPAN]."""
+        ahead, ages = ends - self.ages[:, None], self.ages[:, None]
+        ratios = ahead / ends, 1 - np.sqrt(ages / ends), ahead / (horizon - ages), ahead / (ahead + horizon / 16)
+        return np.stack([np.log2(ahead), np.log2(np.log2(ends / ages)), *ratios], -1, dtype=np.float32)
 
 
 def fit_scaler(table: FeatureMatrix, tail: float = 0) -> Array:
@@ -87,8 +95,8 @@ class AnyAgeReader:
     @classmethod
     def fit(cls, view: View, history: History | None) -> tuple[Self, Inputs]:
         """Return the reader, and the inputs of these queries."""
-        reader = cls(Features.fit(view), history, np.empty(0))
-        parts = [reader._table(part) for part in parts_of(view)]
+        reader = cls(Features.fit(view.take(np.unique(view.rows, return_index=True)[1])), history, np.empty(0))
+        parts = [reader._table(part, Observed.of(part)) for part in parts_of(view)]
         table = FeatureMatrix(parts[0].names, np.concatenate([part.values for part in parts]))
         scaler = fit_scaler(table, tail=0.001)
         return replace(reader, scaler=scaler), scaled(table, scaler, view.queries["age"].to_numpy())
@@ -97,13 +105,19 @@ class AnyAgeReader:
         assert view.cascades is not None
         reader = replace(self, history=self.history and self.history.extended(view.cascades))
         for part in parts_of(view):
-            yield part, scaled(reader._table(part), self.scaler, part.queries["age"].to_numpy())
+            observed = Observed.of(part)
+            inputs = scaled(reader._table(part, observed), self.scaler, observed.ages)
+            if of_papers(view.protocol):
+                uncited = scaled(reader._table(part, observed.posts_only()), self.scaler, observed.ages)
+                inputs = replace(inputs, uncited=uncited)
+            yield part, inputs
 
-    def _table(self, view: View) -> FeatureMatrix:
-        observed = Observed.of(view)
+    def _table(self, view: View, observed: Observed) -> FeatureMatrix:
         columns = observed_features(observed, view.queries, view.protocol.horizon)
         columns |= self.history.features(observed, view) if self.history else {}
-        return FeatureMatrix.of(columns, len(view)).join(self.features.side_table(view.queries))
+        _, first, cascade = np.unique(view.rows, return_index=True, return_inverse=True)
+        side = self.features.side_table(view.queries[first])
+        return FeatureMatrix.of(columns, len(view)).join(FeatureMatrix(side.names, side.values[cascade]))
 
     def state(self) -> dict[str, Any]:
         return {

@@ -33,7 +33,7 @@ class Members:
     """Whole models that vote too, by their names in the registry."""
 
     def distribution(self, inputs: Inputs, view: View, marks: Array) -> "Mixture | ErrorsAround":
-        """Past the sizes of training, growth follows recent size in proportion, and is less sure."""
+        """Outside the sizes of training, growth follows size in proportion, and is less sure."""
         spans = inputs.spans(marks, view.protocol.horizon)
         votes = {"constant": 1.0, "trees": self.trees.predict(np.hstack([inputs.x, spans[:, -1]]))}
         if self.process:
@@ -45,6 +45,7 @@ class Members:
         mixture = self.shape.predict(inputs.x, spans, view.protocol.target)
         votes["network"] = last = mixture.mean[:, -1:]
         mean = np.maximum(self._blend(votes), last / 2) * mixture.mean / np.maximum(last, 1e-9)
+        beyond = np.where(beyond > 0, beyond, inputs.beyond.min(1, keepdims=True).clip(max=0))
         return mixture.stretched(1 + _UNSEEN * outside).moved_to(np.log2(1 + (np.exp2(mean) - 1) * np.exp2(beyond)))
 
     def _blend(self, votes: dict[str, Any]) -> Array:

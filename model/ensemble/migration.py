@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cassubts.model.ensemble.boosting import Forest
-from cassubts.model.ensemble.inputs import Inputs
+from cassubts.model.ensemble.inputs import SPAN, Inputs
 from cassubts.model.ensemble.window import always_known
 from cassubts.model.ridge import apply_ridge
 from cassubts.model.trees import Trees
@@ -69,7 +69,7 @@ def _trees(line: dict[str, Array], forest: Forest) -> tuple[dict[str, Array], Fo
     """Their last input was always 0 in a forecast. Fold that in, and ignore the span that now comes in its place."""
     shift, scale, slope = line["shift"], line["scale"], line["slope"]
     ridge = {
-        name: np.concatenate([line[name][:-1], np.zeros((4, *line[name].shape[1:]))])
+        name: np.concatenate([line[name][:-1], np.zeros((SPAN, *line[name].shape[1:]))])
         for name in ("shift", "scale", "slope")
     }
     settled = np.where(forest.thresholds > 0, np.inf, -np.inf).astype(np.float32)

@@ -10,7 +10,7 @@ from cassubts.model.defaults import EnsembleSettings
 from cassubts.model.ensemble.boosting import Boosting
 from cassubts.model.ensemble.curve import SHARES, between_marks, marks_of, rising
 from cassubts.model.ensemble.explain import Explainer
-from cassubts.model.ensemble.history import History
+from cassubts.model.ensemble.history import History, of_papers
 from cassubts.model.ensemble.inputs import AnyAgeReader, Inputs
 from cassubts.model.ensemble.members import Members
 from cassubts.model.ensemble.mixture import Mixture
@@ -73,7 +73,7 @@ class Ensemble(Model):
         weights: dict[str, Any] = {name: weight / sum(usual.values()) for name, weight in usual.items()}
         weights |= {"users": _USERS_WEIGHT} if process and process.effects else {}
         self.members = Members(weights, trees, process, network, {})
-        self.explainer: Explainer | None = Explainer.fit(inputs.names, inputs.x, self.protocol.source == "dblp")
+        self.explainer: Explainer | None = Explainer.fit(inputs.names, inputs.x, of_papers(self.protocol))
         parts = {"reader": self.reader.state(), "members": self.members.state()}
         self.fitted = {**parts, "shares": self.shares, "explainer": self.explainer}
         self.facts = {"capped": capped, "queries": len(view), "weights": weights, "stretch": network.stretch}
@@ -85,6 +85,12 @@ class Ensemble(Model):
     def _forecast(self, inputs: Inputs, view: View, horizons: Sequence[int]) -> Forecast:
         ages, horizon, explainer = inputs.ages, self.protocol.horizon, self.explainer
         marks = marks_of(ages, horizon, self.shares[-1:] if explainer and len(horizons) == 1 else self.shares)
+
+        def at_horizon(some: Inputs) -> Array:
+            return self.members.distribution(some, view, marks[:, -1:]).mean[:, 0]
+
+        if inputs.uncited:  # a citation never lowers a forecast
+            inputs = inputs.where(at_horizon(inputs) >= at_horizon(inputs.uncited), inputs.uncited)
         distribution = self.members.distribution(inputs, view, marks)
         mean = rising(distribution.mean)
 
@@ -97,9 +103,6 @@ class Ensemble(Model):
             whole *= 1 - 1e-15  # so that no rounding lifts the count above the whole number
             return np.where(np.less(horizons, horizon), whole, low)
 
-        def at_horizon(x: Array) -> Array:
-            return self.members.distribution(replace(inputs, x=x), view, marks[:, -1:]).mean[:, 0]
-
         forecast = Forecast(
             between_marks(mean, marks, ages, horizons), lambda levels: np.stack([*map(quantile, levels)], -1)
         )
@@ -107,7 +110,7 @@ class Ensemble(Model):
             return forecast
         return forecast._replace(
             above=lambda counts: distribution.above(counts[:, None])[:, -1],
-            moves=lambda: explainer.moves(inputs.x, at_horizon),
+            moves=lambda: explainer.moves(inputs.x, lambda x: at_horizon(replace(inputs, x=x))),
         )
 
     @property

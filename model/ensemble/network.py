@@ -40,7 +40,7 @@ class Network(NamedTuple):
     """What the mixture is widened by, to suit cascades that a network did not see."""
 
     def predict(self, x: Array, spans: Array, target: Target) -> Mixture:
-        """Return the mixture of all networks. `spans` are [queries, marks, 4]."""
+        """Return the mixture of all networks. `spans` are [queries, marks, SPAN]."""
         marks = []
         for span in spans.swapaxes(0, 1):
             logits, *rest = forward(

@@ -15,7 +15,7 @@ from cassubts.pipeline.task.protocol import Target
 _NETWORKS, _WIDTH, _BATCH = 5, 48, 256
 _STEPS = 200, 2000  # the least and the most
 _LEARNING_RATE, _WEIGHT_DECAY = 0.006, 1.0
-_EARLIER = 0.3  # the share of examples that end before the last mark
+_EARLIER = 0.5  # the share of examples that end before the last mark
 _STRETCHES = np.geomspace(1, 8, 61)
 _MOST_FOR_STRETCH = 10_000  # queries
 

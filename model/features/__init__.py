@@ -3,7 +3,7 @@
 Every feature is finite, is scaled to suit a linear model as well as trees, and is named `group.feature`.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ import polars as pl
 from cassubts.model.features.dynamics import early_dynamics
 from cassubts.model.features.matrix import FeatureMatrix, grouped
 from cassubts.model.features.repost import repost_network
-from cassubts.model.features.side import side_features, usable_inputs
+from cassubts.model.features.side import categories_of, category_features, side_features, usable_inputs
 from cassubts.model.features.topics import Topics
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import Graphs
@@ -42,6 +42,8 @@ class Features:
     """The training median of each feature made from `inputs`, which stands in for a missing value."""
     gappy: list[str]
     """The features that some training rows lack. Each gets a companion that says whether it is known."""
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    """The values that get a feature each, for the inputs that are not numbers."""
 
     @classmethod
     def fit(cls, view: View) -> Self:
@@ -49,10 +51,11 @@ class Features:
         cascades = view.queries
         inputs = usable_inputs(cascades)
         topics = Topics.fit(cascades["post_text"]) if "post_text" in inputs else None
-        numbers = side_features(cascades, [name for name in inputs if name != "post_text"], None)
+        categories = categories_of(cascades, inputs)
+        numbers = side_features(cascades, [name for name in inputs if name not in ("post_text", *categories)], None)
         known = {name: column[np.isfinite(column)] for name, column in numbers.items()}
         typical = {name: float(np.median(column)) if len(column) else 0.0 for name, column in known.items()}
-        return cls(inputs, topics, typical, [name for name in known if len(known[name]) < len(cascades)])
+        return cls(inputs, topics, typical, [name for name in known if len(known[name]) < len(cascades)], categories)
 
     def table(self, view: View) -> FeatureMatrix:
         """Return every feature of these queries."""
@@ -69,7 +72,8 @@ class Features:
         """Return the features that come from rows of `View.queries`: all but those of `graph_features`."""
         if missing := [name for name in self.inputs if name not in cascades.columns]:
             raise _lacking(missing, cascades)
-        columns = side_features(cascades, self.inputs, self.topics)
+        columns = side_features(cascades, [name for name in self.inputs if name not in self.categories], self.topics)
+        columns |= category_features(cascades, self.categories)
         columns |= {f"{name}_known": np.isfinite(columns[name]) for name in self.gappy}
         columns |= {
             name: np.where(np.isfinite(columns[name]), columns[name], fill) for name, fill in self.typical.items()

@@ -1,6 +1,6 @@
 """Features of a cascade at any age. Each costs a search or a look at the last few events, however large it is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -25,6 +25,10 @@ class Observed:
         assert view.cascades is not None
         rows, owner = np.unique(view.rows, return_inverse=True)
         return cls(view.cascades.events(rows), owner, view.queries["age"].to_numpy())
+
+    def posts_only(self) -> Self:
+        posts = {name: column[self.events.offsets[:-1]] for name, column in self.events.columns.items()}
+        return replace(self, events=Ragged(np.arange(len(self.events) + 1), posts))
 
     @cached_property
     def start(self) -> Array:

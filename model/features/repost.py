@@ -4,10 +4,11 @@ import numpy as np
 
 from cassubts.model.features.matrix import Columns, log_count
 from cassubts.pipeline.ragged import Array, Ragged
-from cassubts.pipeline.stages.centrality import centrality
 
 
 def repost_network(nodes: Ragged, events: Ragged) -> Columns:
+    from cassubts.pipeline.stages.centrality import centrality  # loads scipy, which no any-age forecast needs
+
     start = nodes.offsets[events.owner[events["first"]]]
     source, target = (events[end][events["first"]] + start for end in ("source", "target"))
     measures = centrality(target, source, nodes.offsets)  # reversed, so that rank flows to those who are reposted

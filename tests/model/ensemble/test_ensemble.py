@@ -79,3 +79,11 @@ def test_a_run_trained_with_posts_uses_them_and_asks_for_them(tmp_path):
 def test_too_few_cascades_to_fold_are_refused(recurring):
     with pytest.raises(InputError, match="most_cascades"):
         train(recurring, "ensemble", settings={"most_cascades": 1})
+
+
+def test_a_fixed_window_gives_chances_and_reasons_and_owns_up_to_hindsight(ensemble_run, recurring):
+    rows = recurring.rows("test")
+    found = ensemble_run.predict(recurring.view(rows), over=[70], explain=True)
+    passed = (recurring.cascades["observed"] + recurring.cascades["growth"]).to_numpy()[rows] > 70
+    assert np.mean((found["over_70"].to_numpy() - passed) ** 2) < 0.6 * passed.var()
+    assert found["why"].str.contains("history").mean() > 0.5 and ensemble_run.metrics["hindsight"]

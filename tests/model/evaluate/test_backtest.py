@@ -87,7 +87,7 @@ def test_results_hold_the_scores_of_the_forecasts(done):
     assert len(done.results) == len(MODELS) * 9 and done.overall["msle"].is_sorted()
 
 
-@pytest.mark.parametrize(("model", "window"), [("feature-linear", "1h"), ("cassubts", "1h")])
+@pytest.mark.parametrize(("model", "window"), [("ensemble", "any"), ("feature-linear", "1h"), ("cassubts", "1h")])
 def test_replay_through_the_commands_gives_the_backtests_forecast(done, tmp_path, model, window):
     run = train(prepared(tmp_path / "shards", ORIGINS[0], window=window), model, out=tmp_path / "run", epochs=1)
     for query in done.forecasts.filter(model=model, origin=ORIGINS[0], age=3600).gather_every(30).iter_rows(named=True):

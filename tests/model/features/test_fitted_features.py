@@ -107,3 +107,14 @@ def test_text_without_the_topics_extra_names_it(shards, features, monkeypatch):
     for call in (Features.fit, features.table):
         with pytest.raises(InputError, match=r"pip install .*\[topics\]"):
             call(shards.view())
+
+
+def test_further_post_columns_are_numbers_or_the_categories_of_training(shards):
+    view = shards.view(np.arange(4))
+    given = {"post_score": ["3", "-1", None, "0"], "post_board": ["b", "a", "b", None]}
+    features = Features.fit(replace(view, queries=view.queries.with_columns(pl.DataFrame(given))))
+    table = features.side_table(
+        view.queries.with_columns(pl.DataFrame(given | {"post_board": ["a", "b", "new", None]}))
+    )
+    assert table["content.post_score"].tolist() == [2, -1, 0, 0]
+    assert [table[f"content.post_board={each}"].tolist() for each in "ab"] == [[1, 0, 0, 0], [0, 1, 0, 0]]

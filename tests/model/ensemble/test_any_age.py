@@ -1,0 +1,218 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from cassubts import Shards, forecast, prepare, train
+from cassubts.model.ensemble import history, inputs
+from cassubts.model.interface import Fitting
+from cassubts.model.run import fit_model
+from cassubts.model.train_options import TrainOptions
+from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.task.durations import format_moment
+
+HOUR, DAY, START = 3600, 86_400, 1_600_041_600
+HORIZON, ORIGIN, END = 6 * HOUR, START + 12 * DAY, START + 20 * DAY
+
+
+def feed():
+    """Cascades whose size follows their poster's hidden influence. Many never get a second event."""
+    rng, rows = np.random.default_rng(0), []
+    influence = rng.normal(0.5, 1.5, 30)
+    for name, posted in enumerate(np.sort(rng.integers(START, END - HORIZON, 2000))):
+        poster = rng.integers(30)
+        delays = 1 + rng.exponential(2 * HOUR, rng.poisson(np.exp(influence[poster] + rng.normal(0, 0.4)))).astype(int)
+        rows.append((str(name), f"p{poster}", posted))
+        rows += [(str(name), f"u{rng.integers(200)}", posted + delay) for delay in delays[delays < HORIZON]]
+    return pl.DataFrame(rows, ["cascade", "user", "time"], orient="row")
+
+
+EVENTS = feed()
+
+
+def text(moment):
+    return format_moment(moment, "seconds", "UTC")
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    def prepared(until, events=EVENTS, horizon="6h"):
+        raw, out = events.filter(pl.col("time") < until), tmp_path_factory.mktemp("shards")
+        return Shards(prepare("events", raw=raw, out=out, window="any", horizon=horizon, until=text(until)).path)
+
+    return prepared
+
+
+@pytest.fixture(scope="module")
+def run(prepared, tmp_path_factory):
+    return train(prepared(ORIGIN), out=tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture(scope="module")
+def cascades(prepared):
+    return prepared(END).any_age()
+
+
+@pytest.fixture(scope="module")
+def later(cascades):
+    return np.flatnonzero(cascades.table["posted"] >= ORIGIN)
+
+
+def quick(cascades, **settings):
+    return fit_model(cascades, TrainOptions("ensemble", epochs=2, settings=settings), Fitting())
+
+
+@pytest.mark.parametrize("age", [1, 600, HOUR, HORIZON - 600])
+def test_ranges_and_chances_hold_at_every_age(run, cascades, later, age):
+    view, growth = cascades.view(later, age), cascades.labels(later, age).growth
+    found, total = run.predict(view, over=[1, 5]), view.queries["observed"].to_numpy() + growth
+    assert (growth < found["low"].to_numpy()).mean() < 0.08 > (growth > found["high"].to_numpy()).mean()
+    assert found["low"].min() == 0 and found["predicted"].is_between(found["low"], found["high"]).all()
+    for count in (1, 5):
+        chance = found[f"over_{count}"].to_numpy()
+        assert chance.mean() == pytest.approx((total > count).mean(), abs=0.04)
+        assert (chance[view.queries["observed"] > count] == 1).all()
+
+
+def test_chances_agree_with_the_quantiles(run, cascades, later):
+    found = run.model.predict(cascades.view(later, HOUR), [HORIZON])
+    counts = np.rint(np.exp2(found.quantiles([0.8])[:, 0, 0]) - 1)
+    assert (found.above(counts) <= 0.2 + 1e-6).all() and (found.above(counts - 1) > 0.2 - 1e-6).all()
+
+
+def test_curves_start_at_each_moment_and_rise_to_the_forecast(run, cascades, later):
+    view = cascades.view(later, np.resize([60, HOUR, 3 * HOUR], len(later)))
+    found = run.predict(view, at=[HOUR, 2 * HOUR, 5 * HOUR])
+    assert_frame_equal(found.select("predicted", "low", "high"), run.predict(view))
+    for name in ("predicted", "low", "high"):
+        curve = found.select(f"{name}_1h", f"{name}_2h", f"{name}_5h", name).to_numpy()
+        assert (np.diff(curve) >= 0).all() and not curve[2::3, :2].any()
+    actual = cascades.labels(later, view.queries["age"].to_numpy()).growth_by(np.array([2 * HOUR]))[:, 0]
+    assert np.log2(found["predicted_2h"] + 1).mean() == pytest.approx(np.log2(actual + 1).mean(), abs=0.08)
+
+
+def test_history_cuts_the_error_and_is_named_as_the_reason(run, cascades, later):
+    view, growth = cascades.view(later, 1), np.log2(cascades.labels(later, 1).growth + 1)
+    models = run.model, quick(cascades.until(ORIGIN), history=False)
+    with_it, without = (np.mean((each.predict(view, [HORIZON]).mean[:, 0] - growth) ** 2) for each in models)
+    assert with_it < 0.5 * without
+    why = run.predict(view, explain=True)["why"]
+    assert why.str.contains(r"^[a-z' ]+ [+-]\d+%(; [a-z' ]+ [+-]\d+%){1,2}$").all()
+    assert why.filter(growth > 4).str.starts_with("poster's history +").mean() > 0.8
+
+
+def test_stored_and_newer_history_give_what_the_whole_data_gives(run, cascades, prepared):
+    moment, posted = ORIGIN + 2 * DAY, cascades.table["posted"].to_numpy()
+    live = np.flatnonzero((posted < moment) & (posted > moment - HORIZON))
+    view = cascades.view(live, moment - posted[live])
+    expected = run.predict(view).with_columns(view.queries["cascade_id"]).sort("cascade_id")
+    for since in (START, ORIGIN - HORIZON):
+        raw = EVENTS.filter(pl.col("time") < moment, pl.col("time").min().over("cascade") >= since)
+        found = forecast(run, raw.sample(fraction=1, shuffle=True, seed=0), until=text(moment))
+        assert_frame_equal(found.select(expected.columns).sort("cascade_id"), expected)
+
+    rows = np.arange(len(cascades.until(ORIGIN)), len(cascades), 9)
+    stored, view = run.model.reader.history, cascades.view(rows, HOUR)
+    whole = history.History.fit(view.cascades)
+    both, observed = stored.extended(view.cascades), inputs.Observed.of(view)
+    ours, theirs = both.features(observed, view), whole.features(observed, view)
+    for name in ours:
+        if not ("soon" in name or "finished" in name) or "known" in name:  # the rest rest on what each took as usual
+            np.testing.assert_array_equal(ours[name], theirs[name], name)
+
+
+def test_a_forecast_does_not_depend_on_the_other_queries(run, cascades, later, monkeypatch):
+    options = {"at": [2 * HOUR], "over": [5], "explain": True}
+    together = run.predict(cascades.view(later, HOUR), **options)
+    assert_frame_equal(run.predict(cascades.view(later[3:4], HOUR), **options), together[3])
+    monkeypatch.setattr(inputs, "_AT_ONCE", 300)
+    assert_frame_equal(run.predict(cascades.view(later[::-1], HOUR), **options).reverse(), together)
+
+
+def test_one_cascade_without_its_feed_is_forecast_from_the_stored_history(run, cascades, later):
+    names = cascades.table["cascade_id"].gather(later[-12:])
+    with_feed, alone = run.predict(cascades.view(later[-12:], 600))["predicted"], []
+    for name in names:
+        own = EVENTS.filter(cascade=name)
+        moment = own["time"].min() + 600
+        alone.append(forecast(run, own.filter(pl.col("time") < moment), until=text(moment))["predicted"].item())
+    assert np.abs(np.log2(np.add(alone, 1) / (with_feed.to_numpy() + 1))).mean() < 0.3
+
+
+def test_young_cascades_are_learned_from(prepared):
+    """Only the young ones show that a poster called `new` draws a crowd at once."""
+    posts = [(f"n{n}", "new", ORIGIN - 4 * HOUR + 60 * n) for n in range(150)]
+    crowd = [(name, f"v{n}", time + 600 + 60 * n) for name, _, time in posts for n in range(40)]
+    events = pl.concat([EVENTS, pl.DataFrame(posts + crowd, EVENTS.schema, orient="row")])
+    cascades = prepared(ORIGIN, events).any_age()
+    view = cascades.view(np.flatnonzero(cascades.table["root"] == "new"), 1200)
+    assert 15 < np.exp2(quick(cascades).predict(view, [2 * HOUR, HORIZON]).mean[:, 0].mean()) < 60
+
+
+def test_the_forward_score_is_that_of_the_runs_predictions(run):
+    score, found = run.metrics["forward"], run.predictions
+    assert score["msle"] == pytest.approx(
+        np.mean(np.log2((found["predicted"] + 1) / (found["growth"] + 1)).to_numpy() ** 2)
+    )
+    assert score["msle"] < 0.5 * score["training_mean"]["msle"] and 0.86 < score["coverage"] < 0.99
+    assert [each["age"] for each in score["by_age"]] == sorted(found["age"].unique())
+    assert START < score["origin"] < ORIGIN - HORIZON and not run.metrics["hindsight"]
+
+
+def test_stored_history_is_bounded(cascades, monkeypatch):
+    monkeypatch.setattr(history, "_MOST_STORED", 2000)
+    stored = history.History.fit(cascades).state()["levels"][0]
+    assert 1000 < len(stored["events"].keys) + len(stored["posts"].keys) < 3000
+
+
+def test_data_too_short_for_the_horizon_is_told_one_that_would_do(prepared, tmp_path):
+    with pytest.raises(InputError, match=r"too short to learn growth up to 3d.* --horizon 15h"):
+        train(prepared(START + 2 * DAY, horizon="3d"), out=tmp_path)
+    assert "forward" in train(prepared(START + 2 * DAY, horizon="15h"), out=tmp_path, epochs=1).metrics
+
+
+def test_a_model_for_one_window_is_refused(prepared, tmp_path):
+    with pytest.raises(InputError, match="xgboost needs one fixed window"):
+        train(prepared(START + DAY), "xgboost", out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "events", [EVENTS.unique("cascade", keep="first"), EVENTS.with_columns(user=pl.lit(None, str))]
+)
+def test_a_few_cascades_train_even_with_no_growth_or_no_users(prepared, tmp_path, events):
+    run = train(prepared(START + 8 * HOUR, events), out=tmp_path, epochs=1)
+    found = forecast(run, EVENTS.filter(pl.col("time") < START + DAY), until=text(START + DAY), explain=True)
+    assert len(found) and found["high"].is_finite().all()
+
+
+def test_a_clock_of_steps(tmp_path):
+    run = train(prepare("synthetic", out=tmp_path / "shards", window="any").path, out=tmp_path / "run", epochs=2)
+    assert run.metrics["train"]["msle"] < run.metrics["train"]["training_mean"]["msle"]
+
+
+def test_an_uncited_paper_gets_no_more_than_a_cited_one_like_it(tmp_path):
+    rng, papers = np.random.default_rng(0), []
+    for number in range(600):
+        cited = np.unique(rng.integers(max(number - 200, 0), max(number, 1), 3)).astype(str).tolist()
+        papers.append({"id": str(number), "year": 1990 + number // 60, "references": cited})
+    for number, like in enumerate(papers[-180:]):
+        papers += [like | {"id": f"{kind}-{number}"} for kind in ("cited", "uncited")]
+        papers.append({"id": f"citer-{number}", "year": like["year"], "references": [f"cited-{number}"]})
+    (raw := tmp_path / "papers.json").write_text("\n".join(map(json.dumps, papers)))
+    shards = prepare("dblp", raw=raw, out=tmp_path / "shards", window="any", horizon="4y", until="1999").path
+    found = forecast(train(shards, out=tmp_path / "run", epochs=2), raw, until="1999").sort("cascade_id")
+    cited, uncited = (found.filter(pl.col("cascade_id").str.starts_with(kind)) for kind in ("cited", "uncited"))
+    assert len(cited) == 180 and (uncited["predicted"] <= cited["predicted"]).all()
+
+
+def test_a_forecast_imports_no_library_for_fitting(run, tmp_path):
+    EVENTS.filter(pl.col("time") < ORIGIN + DAY).write_csv(tmp_path / "feed.csv")
+    code = (
+        "import sys, cassubts; assert len(cassubts.forecast(*sys.argv[1:], explain=True));"
+        "assert not {'torch', 'xgboost', 'scipy', 'sklearn'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code, run.path, tmp_path / "feed.csv"], check=True)
