@@ -9,6 +9,7 @@ _HOMES = {
     "train": "model.run",
     "Run": "model.run",
     "forecast": "flows.forecast",
+    "score": "flows.score",
     "backtest": "model.evaluate.backtest",
     "Model": "model.interface",
     "GraphModel": "model.own.geometric",

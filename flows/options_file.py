@@ -50,11 +50,11 @@ def from_table(kind: type[T], table: Any, where: str, folder: Path, **known: Any
             raise InputError(
                 f"Unknown key {key!r} in {where}: {'write' if close else 'use'} {', '.join(close or types)}."
             )
-        if types[key] == list[Path] | None and isinstance(value, str):
+        if types[key] in (list[Path], list[Path] | None) and isinstance(value, str):
             value = [value]
         known[key] = str(value) if types[key] == str | None and isinstance(value, int | date) else value
     try:
         return msgspec.convert(known, kind, dec_hook=path)
     except msgspec.ValidationError as error:
         problem, _, key = str(error).replace("`", "").partition(" - at $.")
-        raise InputError(f"{key}: {problem}.") from None
+        raise InputError(f"{key or where}: {problem}.") from None

@@ -1,4 +1,6 @@
-"""What a preparation did, in words."""
+"""What a preparation or a training did, in words."""
+
+from typing import Any
 
 from cassubts.pipeline.prepare import Prepared
 from cassubts.pipeline.task.protocol import Protocol
@@ -49,3 +51,8 @@ def markdown_summary(prepared: Prepared) -> str:
             *(f"    {line}" for note in manifest["notes"][:MOST_NOTES] for line in note.splitlines()),
         ]
     )
+
+
+def scored_parts(metrics: dict[str, Any]) -> list[str]:
+    """Return the sets of cascades that a run has scores for. The last says most about new ones."""
+    return [part for part in ("train", "val", "test", "forward") if metrics.get(part, {}).get("cascades")]

@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtrit
 
-from cassubts.model.run import Run
-from cassubts.model.target import to_log
+from cassubts.model.evaluate.scoring import errors
+from cassubts.model.run import Run, diverged
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards import Shards
 
 TOLERANCE = 0.1
@@ -19,10 +20,12 @@ def objection(new: Run, old: Run, shards: Shards) -> str | None:
 
     It must not be clearly worse. If it learned from under half as many cascades, it must clearly not be worse.
     """
+    if diverged(new.metrics):
+        return "It is far worse than predicting the mean."
     if any(getattr(new.protocol, rule) != getattr(old.protocol, rule) for rule in ("clock", "window", "horizon")):
         return None  # the job now asks another question
     ours, theirs = _errors(new, old, shards)
-    sizes = len(new.predictions), len(old.predictions)
+    sizes = [run.record["cascades"] if run.protocol.any_age else len(run.predictions) for run in (new, old)]
     shrunk = 2 * sizes[0] < sizes[1]
     little = "It learned from {:,} cascades, and the run in use from {:,}. ".format(*sizes) if shrunk else ""
     if len(ours) < (ENOUGH if shrunk else 2):
@@ -34,13 +37,32 @@ def objection(new: Run, old: Run, shards: Shards) -> str | None:
     return f"{little}On {len(ours):,} cascades new to both, its MSLE is {ours.mean():.3f} against {theirs.mean():.3f}."
 
 
-def _errors(new: Run, old: Run, shards: Shards) -> np.ndarray:
-    """Return each run's squared log errors on the test cascades that neither was fitted on."""
-    fitted = old.predictions.filter(pl.col("split") != "test")["cascade_id"].implode()
-    fair = shards.cascades.select((pl.col("split") == "test") & ~pl.col("cascade_id").is_in(fitted))
-    rows = np.flatnonzero(fair.to_series())
+def _errors(new: Run, old: Run, shards: Shards) -> Array:
+    """Return each run's MSLE on each cascade for which both have forecasts whose outcome they were not fitted on."""
     same_inputs = (old.protocol.sampling, old.protocol.step) == (new.protocol.sampling, new.protocol.step)
-    if not (len(rows) and same_inputs and set(old.record["needs"]) <= shards.manifest["inputs"].keys()):
+    loadable = old.record.get("source_hash") in (None, new.record.get("source_hash"))  # a user's model, unedited
+    if not (same_inputs and loadable and set(old.record["needs"]) <= shards.manifest["inputs"].keys()):
         return np.empty((2, 0))
-    predicted = np.array([run.predict(shards.view(rows))["predicted"] for run in (new, old)])
-    return (to_log(predicted, new.protocol.target) - to_log(shards.labels(rows).growth, new.protocol.target)) ** 2
+    both = (_forward if new.protocol.any_age else _tested)(new, old, shards)
+    squared = {
+        name: errors(both.select("growth", predicted=name), new.protocol.target)["msle"]
+        for name in ("predicted", "old")
+    }
+    return both.select("cascade_id", **squared).group_by("cascade_id").mean().drop("cascade_id").to_numpy().T
+
+
+def _tested(new: Run, old: Run, shards: Shards) -> pl.DataFrame:
+    """Return the new run's test forecasts, with the `old` one's, less the cascades that this was fitted on."""
+    tested = new.predictions.with_row_index().filter(split="test")
+    tested = tested.join(old.predictions.filter(pl.col("split") != "test"), "cascade_id", "anti")
+    return tested.with_columns(old=old.predict(shards.view(tested["index"].to_numpy()))["predicted"])
+
+
+def _forward(new: Run, old: Run, shards: Shards) -> pl.DataFrame:
+    """Return the new run's forward forecasts, with the `old` one's: its forward ones, or fresh ones for later data."""
+    cascades, query = shards.any_age(), ["cascade_id", "age"]
+    asked = new.predictions.join(cascades.table.select("cascade_id", "posted").with_row_index(), "cascade_id")
+    later = asked.filter(pl.col("posted") + pl.col("age") >= old.record["moment"])
+    fresh = old.predict(cascades.view(later["index"].cast(pl.Int64).to_numpy(), later["age"].to_numpy()))
+    stored = asked.join(old.predictions.select(*query, old="predicted"), query)
+    return pl.concat([stored, later.with_columns(old=fresh["predicted"])])

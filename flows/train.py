@@ -11,6 +11,7 @@ from pydantic import with_config
 
 from cassubts.flows.prepare import prepare_in_tasks
 from cassubts.flows.scheduling.tasks import as_task, taking_turns
+from cassubts.flows.summary import scored_parts
 from cassubts.flows.takeover import objection
 from cassubts.model.run import Run, current_run, train
 from cassubts.model.run_folder import REJECTED, read_run, write_run
@@ -49,7 +50,7 @@ def train_flow(options: PrepOptions, training: TrainOptions | None = None, dask:
                 run = as_task(f"Train {asked.model}", lambda: _retrain(shards, asked, out), retried=True)
                 outcome = f"Trained {asked.model} on {len(shards):,} cascades."
     get_run_logger().info("%s The run is in %s", outcome, out)
-    scores = [f"| {split} | {run.metrics[split]['msle']:.3f} |" for split in ("train", "val", "test")]
+    scores = [f"| {part} | {run.metrics[part]['msle']:.3f} |" for part in scored_parts(run.metrics)]
     table = "\n".join([outcome, "", "| Split | MSLE |", "| --- | ---: |", *scores])
     create_markdown_artifact(table, key=f"{options.source}-scores", description="Errors of the current run")
     return run

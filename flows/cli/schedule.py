@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from cassubts.flows.cli.shell import Version, as_override, new_app, plain_errors, with_flags
-from cassubts.flows.scheduling.jobs import ScheduledJob, read_jobs
+from cassubts.flows.scheduling.jobs import Job, PrepareJob, read_jobs
 from cassubts.model.train_options import TrainOptions
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.sources import SOURCES
@@ -19,7 +19,7 @@ from cassubts.pipeline.task.options import PrepOptions
 
 app = new_app()
 
-_JOB = [as_override(each) for each in fields(ScheduledJob) if each.metadata]
+_JOB = [as_override(each) for each in fields(PrepareJob) if each.metadata]
 _TRAIN = [as_override(each) for each in fields(TrainOptions) if each.name in ("model", "epochs")]
 _PREP = [each for each in fields(PrepOptions)[1:] if each.name != "timezone"]
 
@@ -38,7 +38,7 @@ def main(
     version: Version = False,
     **options: Any,
 ) -> None:
-    """Keep shards fresh on a schedule, with a UI that shows each run.
+    """Prepare, train, forecast and score on a schedule, with a UI that shows each run.
 
     Give a file of jobs, or a source with --cron or --interval and any options of cascade-prep.
     """
@@ -52,7 +52,7 @@ def main(
             raise InputError("--timezone is the schedule's zone here: give the data's too, with --data-timezone.")
         shards = PrepOptions(jobs, timezone=data_timezone, **prep)
         name = re.sub(r"[^\w .-]", "_", shards.out_path.resolve().name)  # Prefect refuses some letters
-        job = ScheduledJob(name, shards, train=TrainOptions(**training) if train or training else None, **timing)
+        job = PrepareJob(name, shards, train=TrainOptions(**training) if train or training else None, **timing)
         job.check()
         _start([job], shards.out_path, check, pool, port)
     elif not Path(jobs).is_file():
@@ -63,7 +63,7 @@ def main(
         _start(read_jobs(Path(jobs)), Path(jobs), check, pool, port)
 
 
-def _start(jobs: list[ScheduledJob], project: Path, check: bool, pool: str | None, port: int | None) -> None:
+def _start(jobs: list[Job], project: Path, check: bool, pool: str | None, port: int | None) -> None:
     from cassubts.flows.scheduling.deployments import deploy, plan, serve
     from cassubts.flows.scheduling.server import configured_server, prefect_server
 

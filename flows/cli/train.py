@@ -17,6 +17,7 @@ from cassubts.model.settings import option
 from cassubts.model.train_options import SHORTHANDS, TrainOptions
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.storage.manifest import read_manifest
+from cassubts.pipeline.task.durations import format_moment
 from cassubts.pipeline.task.protocol import Protocol
 
 if TYPE_CHECKING:
@@ -99,31 +100,46 @@ def _read_config(path: Path) -> _Config:
 
 
 def run_summary(run: "Run") -> str:
+    from cassubts.flows.summary import scored_parts
     from cassubts.model.evaluate.metrics import SCORES
 
-    metrics, facts = run.metrics, run.metrics["facts"]
+    metrics, facts, protocol = run.metrics, run.metrics["facts"], run.protocol
 
-    def scores(of: dict[str, float | None]) -> list[str]:
-        return ["-" if of[key] is None else f"{of[key]:z.3f}" for key in SCORES]
+    def row(name: str, of: dict[str, Any]) -> list[str]:
+        count = f"{of['cascades']:,}" if "cascades" in of else ""
+        return [name, count, *("-" if of[key] is None else f"{of[key]:z.3f}" for key in SCORES)]
 
-    test, epochs = metrics["test"], ""
-    if "best_epoch" in facts:
-        epochs = f", and kept epoch {facts['best_epoch']} of {facts['epochs']}"
+    parts = scored_parts(metrics)
+    last = metrics[parts[-1]]
     table = [
-        ["", "cascades", *SCORES.values()],
-        *([name, f"{metrics[name]['cascades']:,}", *scores(metrics[name])] for name in ("train", "val", "test")),
-        ["test, training mean", "", *scores(test["training_mean"])],
+        ["", "forecasts" if protocol.any_age else "cascades", *SCORES.values()],
+        *(row(name, metrics[name]) for name in parts),
+        *(row(f"forward, at {protocol.duration(each['age'])}", each) for each in last.get("by_age", ())),
+        row(f"{parts[-1]}, training mean", last["training_mean"]),
     ]
+    epochs = f", and kept epoch {facts['best_epoch']} of {facts['epochs']}" if "best_epoch" in facts else ""
     lines = [
-        f"{run.name} on {run.protocol}",
+        f"{run.name} on {protocol}",
         f"{'Interrupted after' if metrics['interrupted'] else 'Trained in'} {metrics['seconds']:.1f} s{epochs}. "
         f"The log scale is {metrics['target']}.",
         shell.text_table(table),
     ]
-    if test.get("coverage") is not None:
+    if last.get("coverage") is not None:
         lines.append(
-            f"The {metrics['level']:.0%} ranges hold {test['coverage']:.1%} of test cascades, "
-            f"and are {test['width_log']:.2f} wide on the log scale."
+            f"The {metrics['level']:.0%} ranges hold {last['coverage']:.1%} of {parts[-1]} cascades, "
+            f"and are {last['width_log']:.2f} wide on the log scale."
+        )
+    if "origin" in last:
+        origin = format_moment(last["origin"], protocol.clock, protocol.timezone)
+        lines.append(f"The forward score is of a fit on the data until {origin}. The saved run is fitted on all of it.")
+    elif protocol.any_age:
+        lines.append(
+            "The data is too short for a forward score, and new cascades will be forecast less well than these."
+        )
+    if metrics.get("hindsight"):
+        lines.append(
+            "The test score is hindsight: some training labels closed after the test forecasts were due. "
+            "cascade-backtest gives a forward score."
         )
     if facts.get("capped"):
         lines.append(f"The model's cap on size touched {facts['capped']:,} cascades.")

@@ -20,6 +20,7 @@ from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.storage.locks import lock
 
 HOST = "127.0.0.1"
+HISTORY_DAYS = 30
 START_SECONDS, STOP_SECONDS, REVIVE_SECONDS = 300, 20, 2
 
 
@@ -105,6 +106,10 @@ def _spawn(listener: socket.socket, address: str, ui: bool, log: Path) -> subpro
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": address,  # or any web page could start runs here
         "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
+        # A database of our own, so that bounding it deletes nobody else's history.
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{log.with_name('cassubts.db')}",
+        "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
+        "PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD": str(HISTORY_DAYS * 86_400),
     }
     with log.open("ab") as output:
         return subprocess.Popen(

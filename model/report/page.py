@@ -54,7 +54,17 @@ class Picture:
     caption: str
 
 
-Block = str | Note | Finding | Grid | Facts | Picture
+@dataclass(frozen=True)
+class Card:
+    """One item of a ranking: a small picture, a few figures by name, and a remark."""
+
+    title: str
+    uri: str
+    figures: Mapping[str, str]
+    remark: str
+
+
+Block = str | Note | Finding | Grid | Facts | Picture | Card
 """A plain string is a paragraph."""
 
 

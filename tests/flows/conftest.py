@@ -56,3 +56,14 @@ def user_env(tmp_path):
     guard = {"PYTHONPATH": str(Path(__file__).with_name("offline")), "OUTSIDE_LOG": str(log)}
     yield env | guard | {"PREFECT_HOME": str(tmp_path / "prefect")}
     assert not log.exists(), log.read_text()
+
+
+@pytest.fixture(scope="session")
+def live_run(tmp_path_factory):
+    """An any-age run of the first 20 days of `feeds.feed`. Do not change its folder."""
+    from cassubts import prepare, train
+    from tests.flows.feeds import DAY, START, before
+
+    folder = tmp_path_factory.mktemp("live")
+    shards = prepare("events", raw=before(START + 20 * DAY), out=folder / "shards", window="any", horizon="24h")
+    return train(shards.path, "ensemble", out=folder / "run")

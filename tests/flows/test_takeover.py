@@ -1,12 +1,15 @@
+import polars as pl
 import pytest
 from typer.testing import CliRunner
 
 from benchmarks.simulate import simulate
+from cassubts import Shards, prepare
 from cassubts.flows import train as flow
 from cassubts.flows.cli.train import app
 from cassubts.flows.takeover import objection
 from cassubts.model.run import Run, train
 from cassubts.pipeline.errors import InputError
+from tests.flows.feeds import DAY, START, before
 
 
 @pytest.fixture
@@ -47,3 +50,16 @@ def test_a_job_fails_on_a_rejected_run_trains_it_once_and_can_be_overruled(api, 
     assert Run(out).record == good
     assert CliRunner().invoke(app, ["--restore", str(out / "rejected")]).exit_code == 0
     assert flow.train_flow(options, training).record != good == Run(out / "previous").record
+
+
+@pytest.mark.parametrize(("first", "last", "verdict"), [(0, 26, None), (20, 22.5, "It learned from")])
+def test_an_any_age_run_is_judged_on_its_forward_forecasts(live_run, tmp_path, first, last, verdict):
+    raw = before(START + last * DAY).filter(pl.min("time").over("cascade") >= START + first * DAY)
+    shards = Shards(prepare("events", raw=raw, out=tmp_path / "shards", window="any", horizon="24h").path)
+    new = train(shards, out=tmp_path / "run")
+    if verdict:
+        assert verdict in objection(new, live_run, shards)
+    else:
+        assert objection(new, live_run, shards) is None
+        new.predictions = new.predictions.with_columns(predicted=5.0)
+        assert "its MSLE is" in objection(new, live_run, shards)

@@ -20,6 +20,12 @@ def test_it_reports_scores_beside_the_training_mean(shard_folder, tmp_path):
         assert expected in result.stdout
 
 
+def test_it_says_which_scores_are_forward_and_which_are_hindsight(live_run, shard_folder, tmp_path):
+    summary = run_summary(live_run)
+    assert f"{live_run.metrics['forward']['msle']:.3f}" in summary and "forward, at 6h" in summary
+    assert "hindsight" not in summary and "hindsight" in run_summary(train(shard_folder, "mean", out=tmp_path))
+
+
 def test_flags_beat_the_config_file(shard_folder, tmp_path):
     config = tmp_path / "train.toml"
     lines = [f"shards = '{shard_folder}'", "out = 'run'", "seed = 3", "epochs = 9", "learning-rate = 0.5", "heads = 2"]

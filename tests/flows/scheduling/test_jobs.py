@@ -6,12 +6,20 @@ import pytest
 from typer.testing import CliRunner
 
 from cassubts.flows.cli.schedule import app
-from cassubts.flows.scheduling.deployments import next_run
-from cassubts.flows.scheduling.jobs import ScheduledJob, read_jobs
+from cassubts.flows.scheduling.deployments import _call, next_run
+from cassubts.flows.scheduling.jobs import PrepareJob, read_jobs
 from cassubts.model.train_options import TrainOptions
 from cassubts.pipeline.task.options import PrepOptions
 
 NIGHTLY = '[nightly]\nsource = "weibo"\ncron = "0 3 * * *"\n'
+LIVE = f"""{NIGHTLY}train.model = "mean"
+[live]
+interval = "5m"
+[live.forecast]
+run = "runs/weibo-mean"
+raw = []
+out = "live"
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -43,8 +51,10 @@ def test_a_file_as_people_save_it():
     assert papers.options == PrepOptions("dblp", [Path("config/dumps")], min_observed=5, until="1999")
     assert papers.seconds == 43_200 and papers.train == TrainOptions("mean", Path("config/run"))
     assert posts.options.until == "2016-06-03" and posts.train == TrainOptions()
-    assert posts.anchored().outputs == [Path.cwd() / "data/processed/weibo", Path.cwd() / "runs/weibo-cassubts"]
-    assert posts.anchored().options.raw == [Path.cwd() / "data/raw/weibo"]
+    given = _call(posts)[1]
+    assert given["training"]["out"] == str(Path.cwd() / "runs/weibo-cassubts")
+    assert given["options"]["out"] == str(Path.cwd() / "data/processed/weibo")
+    assert given["options"]["raw"] == [str(Path.cwd() / "data/raw/weibo")]
 
 
 @pytest.mark.parametrize(
@@ -75,6 +85,14 @@ def test_a_file_as_people_save_it():
         (NIGHTLY + 'train.model = "gpt"', "Unknown model"),
         (NIGHTLY + 'train = {model = "mean", settings = {depth = 3}}', "Unknown setting 'depth'"),
         (NIGHTLY + 'train.out = "data/processed/weibo"', "both the shards and the run"),
+        (LIVE.replace("weibo-mean", "other"), "runs/other is not a run folder"),
+        (LIVE.replace('out = "live"', ""), "missing required field out"),
+        (LIVE.replace("[]", '"."'), "inside raw or run"),
+        (LIVE + "alert = 0.5", "give both"),
+        (LIVE + "over = 100", "--over needs"),
+        (LIVE + 'keep = "1h"', "more than the horizon"),
+        (LIVE + 'max-silence = "long"', "give a number with a unit"),
+        (LIVE + '[check]\ninterval = "1h"\nscore = "nightly"', "name of a sound forecast job"),
         (NIGHTLY + NIGHTLY.replace("nightly", "other"), "job other: Job nightly writes data/processed/weibo too"),
     ],
 )
@@ -113,6 +131,6 @@ def test_one_job_by_flags_alone():
 
 def test_an_interval_counts_from_midnight_in_its_zone():
     before = datetime.now(UTC)
-    due = next_run(ScheduledJob("job", PrepOptions("weibo"), interval="6h", timezone="Asia/Kolkata"))
+    due = next_run(PrepareJob("job", PrepOptions("weibo"), interval="6h", timezone="Asia/Kolkata"))
     assert (due.hour % 6, due.minute, due.second) == (0, 0, 0)
     assert before <= due <= datetime.now(UTC) + timedelta(hours=6)

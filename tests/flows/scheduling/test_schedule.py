@@ -20,11 +20,28 @@ from typer.testing import CliRunner
 from benchmarks.simulate import simulate
 from cassubts.flows.cli.schedule import app
 from cassubts.flows.scheduling import deployments
-from cassubts.flows.scheduling.jobs import ScheduledJob
+from cassubts.flows.scheduling.jobs import PrepareJob
+from cassubts.model.run import Run
 from cassubts.pipeline.shards import Shards
+from cassubts.pipeline.storage.locks import lock
 from cassubts.pipeline.task.options import PrepOptions
+from tests.flows.feeds import DAY, START, before
 
 JOB = '[fresh]\nsource = "weibo"\ninterval = "4s"\noptions = {until = 2020-01-01}\n'
+LOOP = """
+[check]
+cron = "0 0 29 2 *"
+score = "live"
+retrain = true
+[live]
+cron = "0 0 29 2 *"
+forecast = {run = "run", raw = "feed", out = "live"}
+[nightly]
+cron = "0 0 29 2 *"
+source = "events"
+options = {raw = "feed", window = "any", horizon = "24h"}
+train.out = "run"
+"""
 
 
 @pytest.fixture
@@ -97,6 +114,36 @@ def test_a_new_file_gives_new_shards_and_a_bad_one_a_failed_run(serving, tmp_pat
         assert process.wait() == 0
 
 
+def test_one_file_trains_forecasts_and_scores_and_training_holds_no_forecast_up(serving, tmp_path, eventually):
+    (tmp_path / "feed").mkdir()
+    before(START + 20 * DAY).write_parquet(tmp_path / "feed/a.parquet")
+    (tmp_path / "jobs.toml").write_text(LOOP)
+    with serving("jobs.toml", "--port", "0") as (process, ui, _):
+        jobs = {each["name"]: each for each in post(ui, "deployments/filter")}
+        assert jobs["check"]["parameters"]["retrain"] == "prepare-and-train/nightly"
+
+        def start(name):
+            run = post(ui, f"deployments/{jobs[name]['id']}/create_flow_run", {})["id"]
+            return lambda: post(ui, "flow_runs/filter", {"flow_runs": {"id": {"any_": [run]}}})[0]["state_type"]
+
+        def outcome(state):
+            return eventually(lambda: (now := state()) not in ("SCHEDULED", "PENDING", "RUNNING") and now)
+
+        eventually(lambda: runs(ui, "COMPLETED"))  # the first training starts by itself, as forecasts need it
+        first = Run(tmp_path / "run").id
+        before(START + 22 * DAY).write_parquet(tmp_path / "feed/b.parquet")
+        with lock(tmp_path / ".run.lock", "ab"):  # makes the training as long as we like
+            training = start("nightly")
+            eventually(lambda: training() == "RUNNING")
+            assert outcome(start("live")) == "COMPLETED"
+        checking = start("check")
+        assert outcome(training) == outcome(checking) == "COMPLETED"
+        assert first in (tmp_path / "live/latest.csv").read_text() and (tmp_path / "live/score/report.html").exists()
+        assert Run(tmp_path / "run").id != first == Run(tmp_path / "run/previous").id
+        process.terminate()
+        assert process.wait() == 0
+
+
 def test_a_kill_takes_the_server_along_and_a_restart_frees_the_job(serving):
     flags = ("synthetic", "--cron", "0 0 29 2 *", "--port")
     with serving(*flags, "0") as (process, ui, _):
@@ -150,7 +197,7 @@ def test_missed_runs_become_one_with_todays_settings(api, tmp_path, monkeypatch)
     api.create_work_pool(WorkPoolCreate(name="missed", type="process"))
 
     def due_after_deploying(window):
-        job = ScheduledJob("missed", PrepOptions("weibo", window=window), cron="0 0 29 2 *")
+        job = PrepareJob("missed", PrepOptions("weibo", window=window), cron="0 0 29 2 *")
         deployments.deploy([job], tmp_path, "missed")
         deployment = api.read_deployment_by_name("prepare/missed").id
         due = api.get_scheduled_flow_runs_for_deployments([deployment], datetime.now(UTC))
