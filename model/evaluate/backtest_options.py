@@ -96,7 +96,7 @@ def origin_name(origin: int, protocol: Protocol) -> str:
 def _usual_origins(cascades: "Cascades", horizon: int) -> list[int]:
     """Return round moments by which about 60% and 80% of the labelled cascades were posted.
 
-    An origin is left out unless a fifth of the cascades, and `FEWEST_LABELS`, had reached this horizon by then.
+    An origin is put off until a fifth of them have reached this horizon, and dropped if that leaves under a tenth.
     """
     protocol, posted = cascades.protocol, _closed_posts(cascades, horizon)
     if len(posted) < 2 * FEWEST_LABELS:
@@ -107,7 +107,8 @@ def _usual_origins(cascades: "Cascades", horizon: int) -> list[int]:
         moments = (format_moment(origin, "seconds", protocol.timezone)[:digits] for origin in origins)
         origins = {parse_until(moment, "seconds", protocol.timezone) for moment in moments}
     learnable = posted[max(len(posted) // 5, FEWEST_LABELS - 1)] + horizon
-    return sorted(origin for origin in origins if origin >= learnable)
+    latest = posted[-max(len(posted) // 10, FEWEST_LABELS)] + 1
+    return sorted({later for origin in origins if (later := max(origin, learnable)) <= latest})
 
 
 def _closed_posts(cascades: "Cascades", horizon: int) -> list[int]:

@@ -170,3 +170,11 @@ def test_what_cannot_be_backtested_is_told_why(shards, options, message):
 def test_shards_of_one_window_are_refused(shard_folder):
     with pytest.raises(InputError, match="--window any"):
         backtest(shard_folder)
+
+
+def test_a_default_origin_waits_for_labels_where_the_horizon_is_long(tmp_path):
+    papers = [{"id": str(n), "year": 1990 + n // 30, "references": [str(n // 2), str(n // 3)]} for n in range(330)]
+    pl.DataFrame(papers).write_ndjson(tmp_path / "papers.json")
+    shards = prepare("dblp", raw=tmp_path / "papers.json", out=tmp_path / "any", window="any", horizon="5y", until=2000)
+    results = backtest(shards.path, models="mean").results
+    assert (set(results["origin"]), set(results["age"])) == ({"all", "1995"}, {"all", "1y", "2y", "3y"})
