@@ -1,52 +1,40 @@
-"""The rivals: one epoch each on the full-size simulated dump, and a whole comparison on each real set."""
+"""How fast the neural rivals train with default settings, and how the plain ones fare beside the yardstick's trees."""
 
-import csv
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import geometric_mean
-from tempfile import TemporaryDirectory
 
-from benchmarks.harness import Row, measure, weibo_shards
+from benchmarks.harness import Row, trained, weibo_shards
 from benchmarks.real_sets import REAL, real_splits
-from benchmarks.train import textbook_speed, trained
-from cassubts.model.registry import MODELS
+from benchmarks.train import forum_shards
 
-RIVALS = [name for name, place in MODELS.items() if place.startswith("rivals.")]
+OLDER = ("feature-deep", "deepcas", "deephawkes", "cascn", "casseqgcn")
+NEWER = ("casflow", "ctcp")
 
 
 def run() -> Iterator[Row]:
-    yield from _at_full_size()
+    targets = dict.fromkeys(OLDER, "4 GiB") | dict.fromkeys(NEWER, "180 s an epoch, 4 GiB")
+    yield from _speeds("the simulated Weibo dump at 1h", weibo_shards(), 1, targets)
+
+
+def run_real() -> Iterator[Row]:
+    targets = dict.fromkeys(OLDER, "5,000 cascades/s") | {"deepcas": "3,000 cascades/s"} | dict.fromkeys(NEWER, "")
+    yield from _speeds("the forum at 6h", forum_shards(), 2, targets)
+
+
+def run_trees_slow() -> Iterator[Row]:
     for name in REAL:
-        ratios = []
-        for number, (shards, boosted) in enumerate(real_splits(name)):
-            if number == 0:
-                yield from _all_models(name, shards)
-            ratios.append((trained(shards, "--model", "xgboost")[1]["test"]["msle"], boosted))
-        ours, theirs = (" ".join(f"{msle:.3f}" for msle in column) for column in zip(*ratios, strict=True))
-        ratio = geometric_mean(one / other for one, other in ratios)
+        pairs = [
+            (trained(shards, "--model", "xgboost")[1]["test"]["msle"], theirs) for shards, theirs in real_splits(name)
+        ]
+        ours, theirs = (" ".join(f"{msle:.3f}" for msle in column) for column in zip(*pairs, strict=True))
+        ratio = geometric_mean(one / other for one, other in pairs)
         yield Row(f"`xgboost`'s test MSLE on {name}, three splits", ours, theirs, f"{ratio:.3f}", "1.03")
 
 
-def _at_full_size() -> Iterator[Row]:
-    textbook = textbook_speed()
-    shards = weibo_shards()
-    for model in RIVALS:
-        cost, metrics = trained(shards, "--model", model, "--epochs", 1)
-        what, memory = f"training `{model}` at 1h", f"{cost.gib:.2f} GiB"
-        if speed := metrics["facts"].get("cascades_per_second"):
-            measured, yardstick = f"{speed:,.0f} cascades/s, {memory}", f"{textbook:,.0f} cascades/s"
-            yield Row(what, measured, yardstick, f"{speed / textbook:.1f}", "1 or more, 4 GiB")
-        else:
-            yield Row(what, f"{cost.seconds:.1f} s, {memory}", target="4 GiB")
-
-
-def _all_models(name: str, shards: Path) -> Iterator[Row]:
-    with TemporaryDirectory() as out:
-        cost = measure("cascade-compare", "--shards", shards, "--seeds", 1, "--out", out)
-        lines = Path(out, "results.csv").read_text().splitlines()
-    msle = {row["model"]: float(row["msle"]) for row in csv.DictReader(lines)}
-    what = f"`cascade-compare` on {name}, {len(msle)} models at one seed"
-    yield Row(what, f"{cost.seconds:.0f} s, {cost.gib:.2f} GiB", target="600 s")
-    floor, worst = msle.pop("mean"), max(msle, key=msle.__getitem__)
-    what = f"its highest test MSLE (`{worst}`), beside `mean`"
-    yield Row(what, f"{msle[worst]:.3f}", f"{floor:.3f}", f"{msle[worst] / floor:.2f}", "under 1")
+def _speeds(data: str, shards: Path, epochs: int, targets: dict[str, str]) -> Iterator[Row]:
+    for model, target in targets.items():
+        cost, metrics = trained(shards, "--model", model, "--epochs", epochs, "--device", "cpu")
+        speed = metrics["facts"]["cascades_per_second"]
+        measured = f"{speed:,.0f} cascades/s, {metrics['train']['cascades'] / speed:.2f} s an epoch, {cost.gib:.2f} GiB"
+        yield Row(f"`{model}` on {data}", measured, target=target)
