@@ -62,8 +62,8 @@ def write_run(folder: Path, content: Record, files: dict[str, bytes]) -> None:
 
 def restore(kept: Path) -> None:
     """Put a run that is kept inside a run folder in that run's place. No job trains the one that leaves again."""
-    if kept.name not in (PREVIOUS, REJECTED):
-        raise InputError(f"--restore {kept}: give the {PREVIOUS} or {REJECTED} folder inside a run folder.")
+    if kept.name not in (PREVIOUS, REJECTED) or not kept.is_dir():
+        raise InputError(f"--restore {kept}: give the {PREVIOUS} or {REJECTED} folder of a run that has one.")
     write_run(kept.parent, *read_run(kept))
     shutil.rmtree(kept.parent / REJECTED, ignore_errors=True)
     write_run(kept.parent / REJECTED, *read_run(kept.parent / PREVIOUS))

@@ -85,6 +85,16 @@ class Scores:
         """The number of cascades behind `warnings`: none if they, or those behind the promise, are too few."""
         return len(self._latest) if len(self._latest) >= FEWEST and len(self._promise) else 0
 
+    @property
+    def hindsight(self) -> int:
+        """The number of scored forecasts that the run made after it had been fitted on what came later."""
+        if self.run.protocol.any_age:
+            seen = pl.col("posted") + pl.col("age") < self.run.record["moment"]
+        else:
+            fitted = self.run.predictions.filter(pl.col("split") != "test")
+            seen = pl.col("cascade_id").is_in(fitted["cascade_id"].implode())
+        return len(self._rows.filter(seen, pl.col("run").is_in([self.run.id, ""])))
+
     @cached_property
     def judges_this_run(self) -> bool:
         """Whether the run has enough scored forecasts of its own. Until then, those of earlier runs stand in."""

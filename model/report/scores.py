@@ -21,7 +21,9 @@ _TITLES = {"cohort": "Inside and outside the training cohort", "age": "By age", 
 
 
 def counted(scores: Scores) -> str:
-    return "Forecasts: " + ", ".join(f"{count:,} {_FATES[fate]}" for fate, count in scores.counts.items()) + "."
+    fates = ", ".join(f"{count:,} {_FATES[fate]}" for fate, count in scores.counts.items())
+    caveat = f" {scores.hindsight:,} are hindsight: the run was fitted on what came after them."
+    return f"Forecasts: {fates}.{caveat * bool(scores.hindsight)}"
 
 
 def verdict(scores: Scores) -> Finding:

@@ -46,6 +46,11 @@ def test_the_run_is_stale_only_once_growth_has_changed(live_run, forecasts):
     assert not few.judged and not few.warnings
 
 
+def test_forecasts_from_before_the_end_of_training_are_called_hindsight(live_run, forecasts):
+    early = forecast(live_run, before(START + 15 * DAY), over=[20])
+    assert score(live_run, [early, forecasts], feed()).hindsight == len(early) > 0
+
+
 def test_a_hole_in_the_data_gives_no_score(live_run, forecasts):
     holed = feed().filter(~pl.col("time").is_between(START + 25 * DAY, START + 27 * DAY))
     scores = score(live_run, forecasts, holed)
