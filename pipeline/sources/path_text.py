@@ -43,7 +43,7 @@ class PathText:
     def events(self) -> pl.DataFrame:
         """Return `cascade`, `time`, and the `token` by which the other methods know an event."""
         cascade = np.repeat(np.arange(len(self.sizes), dtype=np.uint32), self.sizes)
-        return pl.DataFrame({"cascade": cascade, "time": self._numbers(self._tokens + 1), "token": self._tokens})
+        return pl.DataFrame({"cascade": cascade, "time": self._times(), "token": self._tokens})
 
     def names(self, events: pl.DataFrame) -> pl.DataFrame:
         """Return the `user` and `parent` of some events. Nobody is null."""
@@ -69,8 +69,10 @@ class PathText:
         return np.isin(np.arange(len(self._tokens)), self._tokens.searchsorted(found))
 
     def _slices(self, tokens: Array) -> tuple[Array, Array]:
-        starts = self._places.take(tokens - 1, mode="clip") + 1
-        return starts, self._places.take(tokens) - starts
+        starts, sizes = self._places.take(tokens - 1, mode="clip"), self._places.take(tokens)
+        starts += 1
+        sizes -= starts
+        return starts, sizes
 
     def _users(self, events: pl.DataFrame) -> list[tuple[Array, Array]]:
         """Return the starts and sizes of the last two users of each path. A parent that is not there has no size."""
@@ -83,13 +85,15 @@ class PathText:
             pl.lit(self._joined).bin.slice(pl.Series(starts), pl.Series(sizes)).cast(pl.String)
         ).to_series()
 
-    def _numbers(self, tokens: Array) -> Array:
+    def _times(self) -> Array:
         """Read up to eight digits as one word, joining them into pairs, fours and eights. polars reads all else."""
-        starts, sizes = self._slices(tokens)
+        starts, sizes = self._slices(self._tokens + 1)
         digits = words_of(self._text)[starts]
         digits ^= ord("0") * _EACH_BYTE
         digits <<= (64 - 8 * sizes).view(np.uint64)
-        over_nine = (digits + (127 - 9) * _EACH_BYTE | digits) & 128 * _EACH_BYTE
+        over_nine = digits + (127 - 9) * _EACH_BYTE
+        over_nine |= digits
+        over_nine &= 128 * _EACH_BYTE
         others = np.flatnonzero((over_nine > 0) | (sizes > 8))
         for width, mask in ((1, 0x00FF00FF00FF00FF), (2, 0x0000FFFF0000FFFF), (4, 0x00000000FFFFFFFF)):
             digits *= (10**width << 8 * width) + 1

@@ -115,9 +115,11 @@ def _write_events(kept: _Kept, protocol: Protocol, store: Store) -> dict[str, st
 
 def _write_later(kept: _Kept, protocol: Protocol, store: Store) -> dict[str, str]:
     growth, later = kept.cascades["growth"].to_numpy(), kept.between(protocol.window, protocol.horizon)
-    key = np.repeat(np.arange(len(growth)) << 32, growth) | kept.block.events["time"].to_numpy().compress(later)
+    kind = np.uint32 if len(growth) * protocol.horizon < 2**32 else np.int64  # half the bits sort twice as fast
+    starts = np.repeat((np.arange(len(growth)) * protocol.horizon).astype(kind), growth)
+    key = kept.block.events["time"].to_numpy().compress(later).astype(kind) + starts
     key.sort()
-    times = Ragged(offsets_of(growth), {"time": key.astype(np.int32)})
+    times = Ragged(offsets_of(growth), {"time": (key - starts).astype(np.int32)})
     files = {"later": store.put("shards/later.safetensors", to_tensors(later=times))}
     if protocol.later_edges:
         table = kept.span(protocol.window, protocol.horizon).rename({"cascade": "row"})
