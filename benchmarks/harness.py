@@ -57,8 +57,7 @@ def real(name: str) -> Path:
 def measure(*command: object, repeat: int = 1) -> Cost:
     """Run a command of this environment, and return the cost of its quickest run."""
     name, *arguments = map(str, command)
-    start = [sys.executable, SHARED / "bench" / name] if name.endswith(".py") else [Path(sys.executable).parent / name]
-    return min(_measure([*start, *arguments]) for _ in range(repeat))
+    return min(_measure([Path(sys.executable).parent / name, *arguments]) for _ in range(repeat))
 
 
 def script(module: str, *arguments: object, repeat: int = 1) -> Cost:

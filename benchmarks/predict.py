@@ -1,33 +1,98 @@
-"""How forecasting scales with its input, and what one cascade costs through Python."""
+"""Forecasting by command and with the run loaded, at a fixed window and at any age; and scoring the forecasts."""
 
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import COMPLETE, Row, against, measure, weibo_dump, weibo_shards
+import polars as pl
 
-_ONE_CASCADE = """
+from benchmarks.dumps.weibo import DAY, MIDNIGHT
+from benchmarks.harness import COMPLETE, Cost, Row, against, measure, real, weibo_dump, weibo_shards
+
+MANY = 10_000
+NOW, MOMENT = MIDNIGHT + 4 * DAY, "2016-06-05"
+
+_LOADED = """
 import statistics, sys, timeit
-from cassubts.flows.forecast import forecast
-from cassubts.model.run import Run
-run = Run(sys.argv[1])
-print(statistics.median(timeit.repeat(lambda: forecast(run, sys.argv[2]), number=1, repeat=101)))
+from cassubts import Run, forecast
+folder, raw, until, repeat = sys.argv[1:]
+run = Run(folder)
+print(statistics.median(timeit.repeat(lambda: forecast(run, raw, until=until), number=1, repeat=int(repeat))))
 """
 
 
 def run() -> Iterator[Row]:
+    """CasSubTS at a window of an hour."""
     with TemporaryDirectory() as scratch:
-        trained, out = Path(scratch, "run"), Path(scratch, "forecast.csv")
-        measure("cascade-train", "--shards", weibo_shards(), "--out", trained, "--epochs", 1)
-        raw = {count: Path(scratch, f"{count}.txt") for count in (1, 10, 10_000)}
-        for count, path in raw.items():
-            with weibo_dump().open() as dump:
-                path.write_text("".join(islice(dump, count)))
-        few, many = (
-            measure("cascade-predict", "--run", trained, "--raw", raw[count], "--out", out, *COMPLETE, repeat=3)
-            for count in (10, 10_000)
-        )
-        yield against("`cascade-predict` on 10,000 cascades, against 10", many, few, "1.5")
-        seconds = float(measure("python", "-c", _ONE_CASCADE, trained, raw[1]).output.split()[-1])
-        yield Row("one cascade through Python, with the run loaded", f"{1000 * seconds:.1f} ms", target="20 ms")
+        folder = Path(scratch)
+        measure("cascade-train", "--shards", weibo_shards(), "--out", folder / "run", "--epochs", 1)
+        few, many = (_command(folder, _write(folder, _lines(count)), COMPLETE[1]) for count in (10, MANY))
+        yield Row("`cascade-predict` on 10 cascades", str(few))
+        yield against("on 10,000, against 10", many, few, "1.5")
+        yield _loaded("one cascade", folder, _write(folder, _lines(1)), COMPLETE[1], 101, "20 ms")
+
+
+def run_any_age() -> Iterator[Row]:
+    """The ensemble, trained on 10,000 cascades, forecasts others that are up to a day old."""
+    with TemporaryDirectory() as scratch:
+        folder, lines = Path(scratch), _lines(2 * MANY)
+        yield _train(folder, "weibo", _write(folder, lines[MANY:]), "--until", "2016-06-03")
+        few = _command(folder, _write(folder, [_live(line, NOW) for line in lines[:10]]), MOMENT)
+        yield Row("`cascade-predict` on 10 cascades", str(few), target="1 s")
+        yield _loaded("one cascade", folder, _write(folder, [_live(lines[0], NOW)]), MOMENT, 101, "20 ms")
+        raw = _write(folder, [_live(line, NOW) for line in lines[:MANY]])
+        yield _loaded("10,000 cascades", folder, raw, MOMENT, 5, "500 ms")
+        yield Row("`cascade-predict` on those", str(_command(folder, raw, MOMENT)))
+        yield _score(folder, _write(folder, [_live(line, NOW + DAY) for line in lines[:MANY]]), COMPLETE[1])
+
+
+def run_real() -> Iterator[Row]:
+    """The ensemble, trained on the forum until July 2023, forecasts the threads that are open a week later."""
+    raw, moment = real("forum/events.parquet"), "2023-07-08"
+    with TemporaryDirectory() as scratch:
+        folder, feed = Path(scratch), Path(scratch, "feed.parquet")
+        yield _train(folder, "events", raw, "--horizon", "3d", "--min-observed", 61, "--until", "2023-07-01")
+        posted = pl.from_epoch(pl.min("time").over("cascade"))
+        pl.read_parquet(raw).filter(posted.is_between(pl.date(2023, 6, 28), pl.date(2023, 7, 8))).write_parquet(feed)
+        yield Row("`cascade-predict` on the last ten days", str(_command(folder, feed, moment)))
+        yield _loaded("the same", folder, feed, moment, 11)
+        yield _score(folder, raw, "2024-01-01")
+
+
+def _lines(count: int) -> list[str]:
+    with weibo_dump().open() as dump:
+        return list(islice(dump, count))
+
+
+def _live(line: str, seen: int) -> str:
+    """Move a cascade of the dump to the day before `NOW`, and return it as it was at the moment `seen`."""
+    name, root, posted, _, paths = line.split("\t")
+    moved = NOW - DAY + int(posted) - MIDNIGHT
+    events = [event for event in paths.split() if moved + int(event.partition(":")[2]) < seen]
+    return f"{name}\t{root}\t{moved}\t{len(events)}\t{' '.join(events)}\n"
+
+
+def _write(folder: Path, lines: list[str]) -> Path:
+    (path := folder / "lines.txt").write_text("".join(lines))
+    return path
+
+
+def _train(folder: Path, source: str, raw: Path, *options: object) -> Row:
+    measure("cascade-prep", source, "--raw", raw, "--window", "any", *options, "--out", folder / "shards")
+    return Row("`cascade-train`", str(measure("cascade-train", "--shards", folder / "shards", "--out", folder / "run")))
+
+
+def _command(folder: Path, raw: Path, until: str) -> Cost:
+    places = "--run", folder / "run", "--raw", raw, "--out", folder / "forecast.csv"
+    return measure("cascade-predict", *places, "--until", until, repeat=3)
+
+
+def _loaded(what: str, folder: Path, raw: Path, until: str, repeat: int, target: str = "") -> Row:
+    seconds = float(measure("python", "-c", _LOADED, folder / "run", raw, until, repeat).output.split()[-1])
+    return Row(f"{what} through Python, with the run loaded", f"{1000 * seconds:.1f} ms", target=target)
+
+
+def _score(folder: Path, raw: Path, until: str) -> Row:
+    places = "--run", folder / "run", "--forecasts", folder / "forecast.csv", "--raw", raw, "--out", folder / "score"
+    return Row("`cascade-score` on those forecasts", str(measure("cascade-score", *places, "--until", until)))
