@@ -1,7 +1,6 @@
 """A comparison as users call it: shard folders in; runs, tables and a report out."""
 
 import os
-import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from dataclasses import replace
@@ -24,7 +23,7 @@ from cassubts.model.report.page import Grid
 from cassubts.model.report.spreadsheet import csv_bytes
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.shards import Shards
-from cassubts.pipeline.stages.runner import Progress, silent
+from cassubts.pipeline.stages.runner import Progress, process_pool, silent
 
 _MOST_JOBS = 4
 
@@ -90,8 +89,7 @@ def _trials(plan: Plan, opened: dict[str, Shards], progress: Progress) -> Iterat
             yield from trials_of(plan, name, opened[name], model, progress)
         return
     shares = dict.fromkeys(("OMP_NUM_THREADS", "POLARS_MAX_THREADS"), str(max(cores // jobs, 1)))
-    deaf = signal.SIGINT, signal.SIG_IGN
-    pool = loky.ProcessPoolExecutor(jobs, initializer=signal.signal, initargs=deaf, env=shares)
+    pool = process_pool(jobs, shares)
     try:
         work = [
             pool.submit(_in_a_worker, replace(plan, predictions={}), name, opened[name].fingerprint, model)

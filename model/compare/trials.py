@@ -25,7 +25,7 @@ from cassubts.pipeline.shards import Shards
 from cassubts.pipeline.sources.predictions import read_predictions
 from cassubts.pipeline.stages.runner import Progress
 
-_RANDOM_TRIES = 4
+_SPREAD = 0.8, 0.3, 0.55  # after the defaults, the first setting is tried this far along its range
 
 
 @dataclass(frozen=True)
@@ -109,10 +109,12 @@ def _tune(plan: Plan, model: str, last_error: Callable[[], float]) -> Iterator[d
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIES, seed=0))
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=1 + len(_SPREAD), seed=0))
     defaults, values, ranges = choose_settings(model), plan.values(model), plan.ranges(model)
     start = {key: min(max(getattr(defaults, key) or low, low), high) for key, (low, high) in ranges.items()}
     study.enqueue_trial(start | dict.fromkeys(values, 0))
+    for (key, (low, high)), share in product(list(ranges.items())[:1], _SPREAD):
+        study.enqueue_trial(start | {key: type(high)(low * (high / low) ** share)})
     for _ in range(plan.tune):
         trial = study.ask()
         changes = {key: each[trial.suggest_categorical(key, range(len(each)))] for key, each in values.items()}

@@ -13,6 +13,7 @@ from cassubts.pipeline.raw.files import Span
 
 T = TypeVar("T")
 R = TypeVar("R")
+_FOR_BLOCKS = {"POLARS_MAX_THREADS": "1", "MALLOC_TOP_PAD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 
 
 class Pending(typing.Protocol):
@@ -49,7 +50,7 @@ class Runner:
     def pool(self, processes: bool = False) -> Iterator[Submit]:
         """Yield a function that starts `work(block)`. No block is still running on the way out."""
         if processes and self.workers > 1:
-            with _processes(self.workers) as apart:
+            with process_pool(self.workers, _FOR_BLOCKS) as apart:
                 yield apart.submit
             return
         executor = ThreadPoolExecutor(self.workers)
@@ -92,10 +93,10 @@ class Runner:
         self.progress(self._stage, self._done / self._bytes if self._bytes else None)
 
 
-def _processes(workers: int) -> Any:
+def process_pool(workers: int, env: dict[str, str]) -> Any:
     """Unlike Python's own, loky's processes do not run the user's script again. They leave Ctrl-C to their parent."""
     from loky import ProcessPoolExecutor
 
     deaf = signal.SIGINT, signal.SIG_IGN
-    env = {"POLARS_MAX_THREADS": "1", "MALLOC_TOP_PAD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
+    env = env | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # or it takes a large piece of work for a leak, and warns
     return ProcessPoolExecutor(workers, timeout=10, initializer=signal.signal, initargs=deaf, env=env)
