@@ -8,6 +8,11 @@ from typing import Any
 import polars as pl
 
 
+def own_names(events: pl.DataFrame) -> pl.DataFrame:
+    """Return the events' own columns `user` and, if they have one, `parent`."""
+    return events.select("user", parent="parent" if "parent" in events.columns else pl.lit(None, pl.String))
+
+
 @dataclass(frozen=True)
 class Events:
     """A block of whole cascades.
@@ -29,7 +34,7 @@ class Events:
 
     cascades: pl.DataFrame
     events: pl.DataFrame
-    names: Callable[[pl.DataFrame], pl.DataFrame] = lambda events: events["user", "parent"]
+    names: Callable[[pl.DataFrame], pl.DataFrame] = own_names
     hashes: Callable[[pl.DataFrame], list[Any]] | None = None
     links: pl.DataFrame | None = None
     lines: int = 0

@@ -10,8 +10,11 @@ import os
 import re
 import shutil
 import subprocess
+import sys
+from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import polars as pl
@@ -19,6 +22,7 @@ import pytest
 from typer.testing import CliRunner
 
 from benchmarks.simulate import simulate
+from cassubts.pipeline.sources import SOURCES
 
 ROOT = Path(os.environ.get("CASSUBTS_DOCS", Path(__file__).parents[2]))
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -115,3 +119,14 @@ def test_the_examples_run(page, project, tmp_path, monkeypatch, request):
         else:
             typed = re.findall(r"^\$ ((?:.*\\\n)*.*)", example, re.MULTILINE) if language == "console" else [example]
             run_shell("\n".join(typed), tmp_path / "noted")
+
+
+def test_the_architectures_source_reads_its_files(prep, tmp_path, monkeypatch):
+    source = ModuleType("cassubts.pipeline.sources.mine")
+    exec(EXAMPLE.search((ROOT / "docs/architecture.md").read_text())[3], vars(source))
+    monkeypatch.setitem(sys.modules, source.__name__, source)
+    monkeypatch.setitem(SOURCES, "paths", replace(SOURCES["paths"], reader="mine"))
+    shares = [{"user": "ann", "time": 0}, {"user": "bo", "time": 60}, {"user": "cy", "time": 7200}]
+    pl.DataFrame([{"id": "p", "posted": 10**9, "root": "ann", "shares": shares}]).write_parquet(tmp_path / "posts")
+    shards = prep(source="paths", raw=tmp_path / "posts", window="1h", horizon="24h")
+    assert shards.cascades.select("observed", "growth", "edges").rows() == [(2, 1, 1)]
