@@ -52,6 +52,20 @@ def table(lines):
     return pl.DataFrame(rows, ["cascade", "user", "parent", "time"], orient="row")
 
 
+def reddit(lines):
+    """Return the lines of Reddit's two dumps."""
+    submissions, comments = [], []
+    for name, root, posted, _, events in (line.split("\t") for line in lines):
+        submissions.append({"id": f"s{name}", "author": f"u{root}", "created_utc": int(posted)})
+        messages = {root: f"t3_s{name}"}
+        for path, age in (event.split(":") for event in events.split()[1:]):
+            above, _, user = path.rpartition("/")
+            own = {"id": f"c{len(comments)}", "author": f"u{user}", "created_utc": int(posted) + int(age)}
+            comments.append(own | {"link_id": f"t3_s{name}", "parent_id": messages[above]})
+            messages[path] = f"t1_{own['id']}"
+    return [[json.dumps(row) + "\n" for row in rows] for rows in (submissions, comments)]
+
+
 def slowed(lines, times):
     """The same cascades, with posts so many times further apart and events so many times later."""
     first = min(int(line.split("\t")[2]) for line in lines)
@@ -76,6 +90,7 @@ def project(tmp_path_factory):
         "weibo-ced/posts.csv": ["cascade,photos\n", *(f"{n},{n % 3}\n" for n in range(150))],
         "twitter.txt": slowed(lines, 20),
         "aps.txt": [re.sub(r"\t14(\d+)\t", lambda m: f"\t{1950 + int(m[1]) % 40}-01-01\t", line) for line in lines],
+        **dict(zip(["reddit/submissions.jsonl", "reddit/comments.jsonl"], reddit(followed), strict=True)),
         "feed/events.csv": table(slowed(followed, 4)).write_csv(),
     }
     for name, content in files.items():
