@@ -97,7 +97,7 @@ class Delimited:
 def open_delimited(file: RawFile, head: bytes, scratch: Path, columns: Columns) -> tuple[Delimited, Iterator[Span]]:
     """Take as the header the first line of `head` that names the columns."""
     if b"\0" in head[:1024]:
-        raise InputError(f"{file} is not Parquet or .xlsx, and {NOT_UTF8}.")
+        raise InputError(f"{file} {NOT_UTF8}. If it is a workbook, save it as .xlsx or CSV.")
     lines = head.splitlines(keepends=True)[:HEAD_LINES]
     tries = [(_cells(line, mark), mark, number) for number, line in enumerate(lines, 1) for mark in _SEPARATORS]
     header, separator, number = max(tries, key=lambda each: columns.merit(each[0]))

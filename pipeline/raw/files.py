@@ -26,6 +26,7 @@ BLOCK = 12 << 20
 LONGEST_RECORD = 256 << 20
 MOST_DECOMPRESSED, MOST_RATIO = 256 << 20, 200  # a file may grow to 256 MiB, or to 200 times its size if that is more
 LARGEST_COPY = 256 << 20
+LARGEST_WORKBOOK = 1 << 30  # decompressed: about a million rows of 25 columns
 LINE_END = re.compile(rb"\n")
 NOT_UTF8 = "is not UTF-8 text, so name the file's encoding with --encoding, such as cp1252, gbk or utf-16"
 
@@ -35,9 +36,9 @@ GoOn = Callable[[bytes], Boundary | None]
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".tgz")
 _TAR = re.compile(r"\.(tgz|tar(\.\w+)?)$", re.IGNORECASE)
 _NOT_DATA = re.compile(
-    r"\..*|~\$.*|__macosx|thumbs\.db|desktop\.ini|(readme|licen[sc]e)(\..*)?|manifest(\.json)?"
+    r"\..*|~\$.*|__macosx|thumbs\.db|desktop\.ini|(readme|licen[sc]e)(\..*)?|manifest(\.json)?|merged_ids"
     r"|_(success|temporary|(started|committed)_.*|(common_|spark_)?metadata)|.*_\$folder\$"
-    r"|.*(\.(part|tmp|crdownload)|~|zone\.identifier)",
+    r"|.*(\.(part|tmp|crdownload|jpe?g|png|gif|mp4)|~|zone\.identifier)",
     re.IGNORECASE,
 )
 
@@ -111,7 +112,7 @@ class RawFile:
             if self.suffix in _COMPRESSED:
                 stream = opened.enter_context(xopen(stream, "rb", threads=0))
             if self.suffix == ".xlsx":
-                stream = _first_sheet(stream)
+                stream = _first_sheet(self, stream)
             elif self.encoding:
                 stream = codecs.EncodedFile(stream, "utf-8", self.encoding, "surrogateescape")
             yield stream
@@ -165,10 +166,15 @@ def _check_growth(file: RawFile, size: int) -> None:
         raise InputError(f"{file} grows to over {MOST_RATIO} times its size: decompress it yourself first.")
 
 
-def _first_sheet(workbook: IO[bytes]) -> IO[bytes]:
+def _first_sheet(file: RawFile, stored: IO[bytes]) -> IO[bytes]:
     from python_calamine import CalamineWorkbook
 
-    text = io.StringIO()
+    workbook, text = io.BytesIO(stored.read()), io.StringIO()
+    if not zipfile.is_zipfile(workbook):
+        raise InputError(f"{file} is not an .xlsx workbook, or has a password: save it again, as .xlsx or CSV.")
+    if sum(part.file_size for part in zipfile.ZipFile(workbook).infolist()) > LARGEST_WORKBOOK:
+        raise InputError(f"{file} holds over {LARGEST_WORKBOOK >> 30} GiB once decompressed: save its sheet as CSV.")
+    workbook.seek(0)
     sheet = CalamineWorkbook.from_filelike(workbook).get_sheet_by_index(0, load_merged_cells=False)
     csv.writer(text).writerows(sheet.to_python(skip_empty_area=False))
     return io.BytesIO(text.getvalue().encode())
@@ -265,7 +271,11 @@ def unpack(files: list[RawFile], scratch: Callable[[], Path]) -> list[RawFile]:
 
     Small members are extracted on the way, since the tar is read up to a member each time that is opened.
     """
-    return [each for file in files for each in (_extract(file, scratch()) if _TAR.search(file.path.name) else [file])]
+    found = [each for file in files for each in (_extract(file, scratch()) if _TAR.search(file.path.name) else [file])]
+    for file in found:
+        if file.member and (file.suffix == ".zip" or _TAR.search(file.member)):
+            raise InputError(f"{file} is an archive inside another: extract the outer one, and name its folder.")
+    return found
 
 
 def _extract(tar: RawFile, scratch: Path) -> list[RawFile]:

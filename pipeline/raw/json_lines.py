@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.raw.columns import Columns, fold
 from cassubts.pipeline.raw.files import NOT_UTF8, RawFile, Span
 from cassubts.pipeline.raw.rows import Rows
@@ -64,6 +65,11 @@ def open_json_lines(
             break
         late = _filled(_read(span.read(), routes))
     places = columns.locate(header, str(file))
+    if "time" in places and 0 in (route := routes["time"][0]):
+        raise InputError(
+            f"{file}: each line holds a list of events, as a page of an API does. Write one event a line, as "
+            f"`jq -c '.{_name(route[: route.index(0)])}[]'` or `twarc2 flatten` does."
+        )
     watched = {column: routes[column] for column in (*places, *_unseen([*header, *columns.folders], columns))}
     return JsonLines(header, places, watched), file.spans(scratch)
 

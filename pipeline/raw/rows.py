@@ -8,6 +8,8 @@ import polars as pl
 
 NO_VALUE = ("NA", "N/A", "n/a", "NULL", "null", "None", "NaN", "nan", "<NA>", "\\N")
 """What R, pandas and databases write in an empty cell."""
+PLACEHOLDERS = (*NO_VALUE, "[deleted]", "[removed]")
+"""What stands for a user who is not known."""
 
 ROUNDED = r"^-?(?:[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+|[0-9]\.[0-9]+[eE][0-9]+|[0-9]{16,}\.0)$"
 _FORMULA_ERROR = r"^#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|#+)$"
@@ -22,7 +24,7 @@ class Rows:
     lines: int
     """How many lines the block covers."""
     plain: bool = False
-    """True if no cell can hold a decimal point, an exponent, a formula's error or a word of `NO_VALUE`."""
+    """True if no cell can hold a decimal point, an exponent, a formula's error or a word of `PLACEHOLDERS`."""
     bad: int = 0
     problem: tuple[int, str] | None = None
     """The first bad line, and what is wrong with it."""

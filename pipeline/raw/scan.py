@@ -59,7 +59,7 @@ def _open(job: Job, file: RawFile, columns: Columns, late: tuple[str, ...]) -> t
     if not (text := head.removeprefix(BOM_UTF8).lstrip()):
         return Columnar([], {}), ()
     if re.match(rb"\[\s*\{|\{\s*\n", text):
-        raise InputError(f"{file} is a JSON array or is indented: write a record a line, as `jq -c` does.")
+        raise InputError(f"{file} is a JSON array or is indented: write one record a line, as `jq -c '.[]'` does.")
     if text.startswith(b"{"):
         return open_json_lines(file, head, job.scratch, columns, late)
     return open_delimited(file, head, job.scratch, columns)

@@ -34,6 +34,8 @@ class Findings:
     zoneless: int = 0
     small: int = 0
     """Numbers that would be epoch times within three years of 1970, and so may be anything."""
+    midnights: int = 0
+    """Times at the very start of a day, as dates with no time of day are."""
     twice: int = 0
     """Local times that occur twice as the clocks go back. They are read as the first."""
 
@@ -56,6 +58,8 @@ def parse_times(rows: Rows, timezone: str, order: Order | None) -> Findings:
     near_1970 = rows.frame.filter(moment.abs() < 10**11)["time"]
     findings.small = int(near_1970.str.contains(r"^[^-/:]*$|^-[0-9.,]+$").sum()) if near_1970.dtype == pl.String else 0
     findings.zoneless = int(rows.frame["local"].sum())
+    if (rows.frame["moment"].head(1) % (1000 * DAY) == 0).all():
+        findings.midnights = int((rows.frame["moment"] % (1000 * DAY) == 0).sum())
     if findings.zoneless and timezone != "UTC":
         place = moment.cast(pl.Datetime("ms")).dt.replace_time_zone
         first, last = (place(timezone, ambiguous=which, non_existent="null") for which in ("earliest", "latest"))

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from cassubts.pipeline.ragged import Array, offsets_of
+from cassubts.pipeline.raw.rows import PLACEHOLDERS
 from cassubts.pipeline.shards.ids import hash_ids, hash_slices, words_of
 
-PLACEHOLDERS = ("null", "NULL", "None", "[deleted]")
 LATEST = 10**11  # no time after a path has more than 11 digits
 _SPACE, _SLASH, _COLON = b" /:"
 _EACH_BYTE = 0x0101010101010101
@@ -55,9 +55,11 @@ class PathText:
     def hashes(self, events: pl.DataFrame) -> list[Array]:
         """Return `hash_ids` of the two columns of `names`, several times as fast."""
         columns = [hash_slices(self._text, *each) for each in self._users(events)]
-        for nobody in hash_ids(pl.Series(PLACEHOLDERS)):
-            for hashes in columns:
-                hashes[hashes == nobody] = 0
+        nobodies, suspect = hash_ids(pl.Series(PLACEHOLDERS)), np.zeros(2**16, bool)
+        suspect[nobodies.astype(np.uint16)] = True  # one pass over the low bits, however many placeholders there are
+        for hashes in columns:
+            likely = np.flatnonzero(suspect.take(hashes.astype(np.uint16)))
+            hashes[likely[np.isin(hashes[likely], nobodies)]] = 0
         return columns
 
     def passing(self, user: str) -> Array:

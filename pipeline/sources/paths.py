@@ -9,9 +9,9 @@ import polars as pl
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.events import Capture, Events
 from cassubts.pipeline.raw.files import NOT_UTF8, RawFile, Span
-from cassubts.pipeline.raw.rows import Rows
+from cassubts.pipeline.raw.rows import PLACEHOLDERS, Rows
 from cassubts.pipeline.sources import sequences
-from cassubts.pipeline.sources.path_text import LATEST, PLACEHOLDERS, PathText
+from cassubts.pipeline.sources.path_text import LATEST, PathText
 from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.task.durations import UNITS
 from cassubts.pipeline.task.protocol import Protocol

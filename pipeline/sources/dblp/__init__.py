@@ -13,8 +13,10 @@ from uuid import uuid4
 import numpy as np
 import polars as pl
 
+from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.events import Capture
 from cassubts.pipeline.ragged import Array, cuts
+from cassubts.pipeline.raw.rows import quoted
 from cassubts.pipeline.sources.dblp.cascades import Group, read
 from cassubts.pipeline.sources.dblp.context import context
 from cassubts.pipeline.sources.dblp.network import Network, choose_papers, connect, totals
@@ -24,7 +26,9 @@ from cassubts.pipeline.storage.encoding import to_parquet
 from cassubts.pipeline.storage.store import digest
 
 EVENTS_A_BLOCK, _EDGES_AN_EVENT = 200_000, 16
-_STRAY, _PARTIAL = 0.1, np.array([[0.8], [0.5]])
+_SAMPLE_PAPERS = 10  # so few need not cite one another
+_STRAY = 0.1  # a year with under this share of the best year's citations is ignored
+_WHOLE_PAPERS, _WHOLE_CITATIONS = 0.8, 0.5  # a complete year has these shares of each of the two years before it
 
 
 def captures(job: Job) -> list[Capture]:
@@ -42,6 +46,11 @@ def captures(job: Job) -> list[Capture]:
         raise lacking(job, "references")
     papers, dropped = choose_papers(records)
     network, skipped = connect(papers, records, scan("references"))
+    if job.labelled and len(papers) > _SAMPLE_PAPERS and not network.references.sizes.any():
+        raise InputError(
+            f"{name}: no reference is to a paper in the dump, so nothing is cited. References must be spelt as the "
+            f"papers' ids are, such as {quoted(papers['id'][0])}, and the dump must hold the papers that they name."
+        )
     last = _last_complete_year(network)
     end = protocol.end or last + 1
     doubt = f"The data looks complete only to the end of {last}: if so, --until {end - 1} makes some counts too low."
@@ -66,16 +75,20 @@ def captures(job: Job) -> list[Capture]:
 
 
 def _last_complete_year(network: Network) -> int:
-    """Return the latest year, before the last with citations, that does not fall off from the two before it.
-
-    It has four fifths of their papers and half their citations. A year with a tenth of the most citations is no stray.
-    """
+    """Return the latest year, before the last with citations, that does not fall off from the two before it."""
     years = datetime.now(UTC).year + 1
-    counts = np.stack([np.bincount(network.year, each, years)[:years] for each in (None, network.references.sizes)])
-    real = counts[1] >= max(_STRAY * counts[1].max(), 1)
+    papers = np.bincount(network.year, minlength=years)[:years]
+    citations = np.bincount(network.year, network.references.sizes, years)[:years]
+    real = citations >= max(_STRAY * citations.max(), 1)
     last = max(np.flatnonzero(real), default=network.year[0])
-    whole = (counts >= _PARTIAL * np.maximum(np.roll(counts, 1, 1), np.roll(counts, 2, 1))).all(axis=0)
-    return int(max(np.flatnonzero((real & whole)[:last]), default=last - 1))
+    whole = real & (papers >= _WHOLE_PAPERS * _before(papers)) & (citations >= _WHOLE_CITATIONS * _before(citations))
+    return int(max(np.flatnonzero(whole[:last]), default=last - 1))
+
+
+def _before(counts: Array) -> Array:
+    """Return, for each year, the larger count of the two years before it."""
+    larger: Array = np.maximum(np.roll(counts, 1), np.roll(counts, 2))
+    return larger
 
 
 def _observed(network: Network, window: int) -> Array:

@@ -69,7 +69,7 @@ class _Record(msgspec.Struct, gc=False):
         return listed or (() if self.citingcorpusid is None else (self.citedcorpusid,))
 
 
-_LINES, _ARRAY = msgspec.json.Decoder(_Record), msgspec.json.Decoder(list[_Record])
+_LINES, _ARRAY = msgspec.json.Decoder(_Record), msgspec.json.Decoder(list[_Record | None])
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class JsonLayout:
     def _decode(self, data: bytes) -> list[_Record]:
         if self.array:
             data = b"".join((b"[", data.lstrip(_SPACE + b"[],").rstrip(_SPACE + b"[],"), b"]"))
-        decode = _ARRAY.decode if self.array else _LINES.decode_lines
+        decode = _decode_array if self.array else _LINES.decode_lines
         with suppress(msgspec.DecodeError, UnicodeError):
             return decode(data)
         data = b"".join(_MONGO_NUMBER.split(data))  # within a string, this and the next change at most a title
@@ -136,6 +136,10 @@ class JsonLayout:
                     break
             line += record.count(b"\n")
         return papers
+
+
+def _decode_array(data: bytes) -> list[_Record]:
+    return [record for record in _ARRAY.decode(data) if record]  # Semantic Scholar gives null for an unknown id
 
 
 def _cause(error: Exception) -> str:

@@ -20,8 +20,11 @@ from cassubts.pipeline.sources.events.files import File, parse_files
 from cassubts.pipeline.sources.events.pieces import BUCKETS, Piece
 from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.storage.store import digest
+from cassubts.pipeline.task.durations import DAY
 
 BLOCK_ROWS = 600_000
+_FEW_ROWS = 2  # so few prove nothing about a column
+_LEAST_FOUND = 0.05  # the share of parents that must be a user or a message
 
 
 def captures(job: Job) -> list[Capture]:
@@ -35,6 +38,7 @@ def captures(job: Job) -> list[Capture]:
     if not files:
         return []
     _check_columns(job, files)
+    _check_days(job, files)
     count = min(-(-sum(file["rows"] for file in files) // BLOCK_ROWS), BUCKETS)
     blocks = [range(start, stop) for start, stop in pairwise(BUCKETS * block // count for block in range(count + 1))]
     key = digest([file["key"] for file in files])
@@ -45,7 +49,7 @@ def captures(job: Job) -> list[Capture]:
     said = dict.fromkeys(note for file in files for note in file["notes"])
     notes = [f"{_name([file for file in files if note in file['notes']])}: {note}" for note in said]
     read = partial(assemble, pieces, by_parents, first_post, job.store.source(old) if old else None)
-    judge = partial(_judge, files, roles, by_parents, first_post is None)
+    judge = partial(_judge, job, files, roles, by_parents, first_post is None)
     return [Capture(_name(files), key + old, lambda: blocks, read, skipped=skipped, notes=tuple(notes), judge=judge)]
 
 
@@ -58,9 +62,10 @@ def _pieces(job: Job, files: list[File], roles: list[int], key: str, blocks: lis
     pieces, lines, renamed = [], 0, dict(zip(loose, linked, strict=True))
     places = np.argsort(np.argsort([file["latest"] for file in files], kind="stable")).tolist()
     for place, file, role in zip(places, files, roles, strict=True):
+        precision = file["precision"] if file["rows"] > 1 else 1  # one time may lack seconds by chance
         for before, name, _ in file["pieces"]:
             source = job.store.source(renamed.get(name, name))
-            pieces.append(Piece(source, place, lines + before, file["precision"], role))
+            pieces.append(Piece(source, place, lines + before, precision, role))
         lines += file["lines"]
     return pieces
 
@@ -90,10 +95,24 @@ def _check_columns(job: Job, files: list[File]) -> None:
         )
 
 
-def _judge(files: list[File], roles: list[int], by_parents: bool, timeless: bool, counts: Counter[str]) -> list[str]:
+def _check_days(job: Job, files: list[File]) -> None:
+    """With dates alone, a window that ends inside a day would observe all of that day."""
+    dated = [file for file in files if file["days_only"] and file["rows"] > _FEW_ROWS]
+    if dated and job.labelled and job.protocol.window % DAY:
+        raise InputError(
+            f"{_name(dated)}: the dates have no time of day, so a window of "
+            f"{job.protocol.duration(job.protocol.window)} cannot be measured. Export the times too, or give --window "
+            "in whole days."
+        )
+
+
+def _judge(
+    job: Job, files: list[File], roles: list[int], by_parents: bool, timeless: bool, counts: Counter[str]
+) -> list[str]:
     """Say how parents and posts were read, now that every block has been, or refuse parents that mean nothing."""
     column = next((quoted(file["columns"]["parent"]) for file in files if "parent" in file["columns"]), None)
-    if counts["tried"] > 2 and 20 * counts["found"] < counts["tried"]:
+    old_posts = by_parents and not job.labelled  # the latest part of a stream mostly answers what came before it
+    if counts["tried"] > _FEW_ROWS and counts["found"] < _LEAST_FOUND * counts["tried"] and not old_posts:
         raise InputError(
             f"{_name(files)}: almost no parent in {column} is a user or a message of its cascade. If parents are "
             "messages, name each row's own id with --id-column, and give the posts' file to --raw too. If they are "

@@ -54,7 +54,8 @@ def assemble(
     age = rows["time"].to_numpy()[row] - posted[owner]
     if several:
         cascades = cascades.hstack(_files(read, posted))
-        age[(age < 0) & (-age < rows["precision"].to_numpy()[row])] = 0  # early only for want of its seconds
+        if (rows["precision"] != rows["precision"].min()).any():
+            age += posted[owner] % rows["precision"].to_numpy()[row]  # a row with no seconds ignores the post's too
     events = pl.DataFrame({"cascade": owner.astype(np.uint32), "time": age // 1000, "row": row}).filter(age >= 0)
     user, parent = (pl.lit(rows[name]).gather(pl.col("row")).cast(pl.String) for name in ("user", "parent"))
     skipped = {"shared_row": len(read) - len(rows), "before_post": len(rows) - len(events)}

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from cassubts.pipeline.ragged import NOBODY, Array
+from cassubts.pipeline.raw.rows import PLACEHOLDERS
 from cassubts.pipeline.sources.events.keys import ODD, find, key_of
-from cassubts.pipeline.sources.events.parse import PLACEHOLDERS
 from cassubts.pipeline.sources.events.posts import earliest
 
 _SAMPLE = 20_000

@@ -12,7 +12,7 @@ from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.raw.columns import Columns, listed
 from cassubts.pipeline.raw.days import Order
 from cassubts.pipeline.raw.files import RawFile
-from cassubts.pipeline.raw.rows import NO_VALUE, ROUNDED, Rows, quoted
+from cassubts.pipeline.raw.rows import NO_VALUE, PLACEHOLDERS, ROUNDED, Rows, quoted
 from cassubts.pipeline.raw.scan import Scan, scan
 from cassubts.pipeline.raw.times import MILLISECONDS, Findings, parse_times
 from cassubts.pipeline.sources.events.keys import ODD, find, follow, key_of
@@ -23,7 +23,8 @@ from cassubts.pipeline.task.durations import YEAR
 from cassubts.pipeline.task.protocol import Protocol
 
 COLUMNS = ("user", "time", "cascade", "parent", "id")
-PLACEHOLDERS = (*NO_VALUE, "[deleted]", "[removed]")
+_TOTAL = r"(?i)^(?:(?:grand )?total|sum|合计|总计):?$"
+_FEW_SMALL = 0.1  # the share of epoch times that may lie near 1970
 _REMEDY = "Add a header that has it, or name yours with --{}-column"
 
 
@@ -81,6 +82,7 @@ def parse(job: Job, file: RawFile, zero_is_id: bool = False) -> dict[str, Any]:
         "earliest": min((block.earliest for block in blocks), default=0),
         "latest": max((block.latest for block in blocks), default=0),
         "precision": min((block.precision for block in blocks), default=1),
+        "days_only": all(block.findings.midnights >= block.rows for block in blocks),
         "notes": notes + (_judge_times(file, blocks, protocol) if blocks else []),
     }
 
@@ -91,8 +93,11 @@ def _names(typed: str) -> tuple[str, ...]:
 
 def _parse_block(protocol: Protocol, order: Order | None, zero_is_id: bool, store: Store, rows: Rows) -> _Parsed:
     ids = [column for column in COLUMNS if column != "time" and column in rows.frame.columns]
-    rows.require("time", *["cascade"] * ("cascade" in ids and "id" not in ids))
-    if {"cascade", "id"} <= set(ids) and not rows.plain:  # such ids may have no use, so they stop nothing
+    _remove_total(rows, ids)
+    rows.require("time")
+    if "cascade" in ids and "id" not in ids:
+        rows.require("cascade")
+    elif "cascade" in ids and not rows.plain:  # beside a cascade column ids may have no use, so they stop nothing
         rows.frame = rows.frame.with_columns(pl.when(~pl.col("id").cast(pl.String).str.contains(ROUNDED)).then("id"))
     rows.check_ids(*ids)
     findings = _parse_times(rows, protocol, order)
@@ -107,6 +112,13 @@ def _parse_block(protocol: Protocol, order: Order | None, zero_is_id: bool, stor
     parts = {False: table.filter(~loose), True: table.filter(loose)} if loose.any() else {False: table}
     pieces = tuple((write_piece(part, store), is_loose) for is_loose, part in parts.items() if len(part))
     return _Parsed(findings, len(named) - len(table), pieces, len(table), *span, precision, traits)
+
+
+def _remove_total(rows: Rows, ids: list[str]) -> None:
+    """A spreadsheet may end in a row of sums, which has no user or no time."""
+    is_total = pl.any_horizontal(pl.col(ids).cast(pl.String).str.contains(_TOTAL))
+    if len(rows.frame.tail(1).filter(is_total, pl.col("user").is_null() | pl.col("time").is_null())):
+        rows.frame = rows.frame.head(-1)
 
 
 def _with_keys(rows: pl.DataFrame, zero_is_id: bool) -> pl.DataFrame:
@@ -153,7 +165,10 @@ def _parse_times(rows: Rows, protocol: Protocol, order: Order | None) -> Finding
     """Read numbers in `--time-unit`, if given. Among offsets, dates and epoch times are the real times of posts."""
     unit, offsets = MILLISECONDS.get(protocol.reader["time_unit"]), protocol.reader["offsets"]
     if unit is None or rows.frame["time"].dtype != pl.String:
-        return parse_times(rows, protocol.timezone, order)
+        findings = parse_times(rows, protocol.timezone, order)
+        if 0 < findings.small <= _FEW_SMALL * len(rows.frame):
+            rows.refuse(pl.col("time").is_in([0, -1000]), "time", "its time is 0 or -1, which stands for a missing one")
+        return findings
     grouped = pl.col("time").str.contains(r"^[1-9][0-9]{0,2}(?:[,'\s][0-9]{3}(?:$|[^0-9])|\.[0-9]{3}[.,])")
     rows.refuse(grouped, "time", "its time {} may have thousands separators, so export such numbers as 1234.5")
     number = rows.frame["time"].str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
@@ -195,7 +210,7 @@ def _proven_order(done: Scan[_Parsed]) -> Order | None:
 def _judge_times(file: RawFile, blocks: list[_Parsed], protocol: Protocol) -> list[str]:
     """Refuse numbers that are no epoch times. Return what was assumed about the rest."""
     first, last = min(block.earliest for block in blocks) // 1000, max(block.latest for block in blocks) // 1000
-    if 10 * sum(block.findings.small for block in blocks) > sum(block.rows for block in blocks):
+    if sum(block.findings.small for block in blocks) > _FEW_SMALL * sum(block.rows for block in blocks):
         serial = first >= 30_000 and last <= 55_000  # the years 1982 to 2050
         dated = serial or (first >= 1900_01_01 and last <= 2100_12_31)
         kind = "the day numbers of a spreadsheet" if serial else "dates without dashes"

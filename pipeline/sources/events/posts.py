@@ -9,6 +9,7 @@ import polars as pl
 from cassubts.pipeline.ragged import Array
 
 _NEVER = 2**62
+_NO_CHANCE = 10  # so many rows do not have their cascade's id by chance
 _TIME = pl.col("time")
 
 
@@ -33,7 +34,11 @@ def with_real_times(rows: pl.DataFrame, first_post: int) -> pl.DataFrame:
     """Offsets beside posts with real times. A cascade that has no such post is lost, and put at the first one."""
     posted = pl.when(~pl.col("offset").fill_null(False), pl.col("parent").is_null()).then(_TIME).min().over("cascade")
     time = pl.when("offset").then(_TIME + posted.fill_null(first_post)).otherwise(_TIME)
-    return rows.with_columns(time=time, role=pl.when("offset").then(-1).otherwise("role"))
+    return rows.with_columns(
+        time=time,
+        role=pl.when("offset").then(-1).otherwise("role"),
+        precision=pl.when("offset").then(1).otherwise("precision"),
+    )
 
 
 def with_replies(rows: pl.DataFrame) -> pl.DataFrame:
@@ -48,8 +53,8 @@ def with_replies(rows: pl.DataFrame) -> pl.DataFrame:
 def find_posts(rows: pl.DataFrame, cascades: int) -> pl.DataFrame:
     """Return each cascade's `name`, `time` and `root`, from its earliest row that can be a post; in a tie, by user.
 
-    If most posts are known as such, no other row can be one. A cascade with no post is `excluded`. Its earliest row
-    stands in for the post, with that row's parent as root.
+    If most posts are known as such, no other row can be one; if many are known by their id, no row with another id can.
+    A cascade with no post is `excluded`. Its earliest row stands in for the post, with that row's parent as root.
     """
 
     def firsts(among: pl.DataFrame) -> pl.DataFrame:
@@ -58,9 +63,12 @@ def find_posts(rows: pl.DataFrame, cascades: int) -> pl.DataFrame:
         return tied.group_by("cascade").agg(pl.min("name", "time"), root=root.min())
 
     able = rows.filter(~pl.col("reply"))
-    known = able.filter((pl.col("id") == pl.col("key")) | (pl.col("role") > 0))
-    certain = 2 * known["cascade"].n_unique() > able["cascade"].n_unique()
-    posts, lost = firsts(known if certain else able), np.ones(cascades, bool)
+    known = able.filter(is_known := (pl.col("id") == pl.col("key")) | (pl.col("role") > 0))
+    if certain := 2 * known["cascade"].n_unique() > able["cascade"].n_unique():
+        able = known
+    elif known.filter(id=pl.col("key"))["cascade"].n_unique() >= _NO_CHANCE:
+        able = able.filter(is_known | (pl.col("id") == 0))
+    posts, lost = firsts(able), np.ones(cascades, bool)
     lost[posts["cascade"].to_numpy()] = False
     if not certain:
         lost[_not_posts(rows, posts, cascades)] = True

@@ -146,6 +146,26 @@ def test_a_long_id_that_a_workbook_holds_as_a_number_is_refused(saved, tmp_path,
         saved()
 
 
+def test_a_workbook_that_is_too_large_or_is_none_is_refused(saved, tmp_path, monkeypatch):
+    workbook(tmp_path / "raw/a.xlsx", ["user", "time"], [7, 1])
+    monkeypatch.setattr(files, "LARGEST_WORKBOOK", 1000)
+    with pytest.raises(InputError, match="save its sheet as CSV"):
+        saved()
+    with pytest.raises(InputError, match=r"is not an \.xlsx workbook"):
+        saved({"a.xlsx": CSV})
+
+
+def test_what_crawlers_and_snapshots_keep_beside_their_data_is_left_out(saved):
+    assert saved({"a.csv": CSV, "images/1.JPG": b"\xff\xd8\0", "merged_ids/works/a.csv": "junk"}) == ROWS
+
+
+def test_an_archive_inside_another_is_named(saved, tmp_path):
+    with zipfile.ZipFile(tmp_path / "raw/all.zip", "w") as archive:
+        archive.writestr("2020.zip", b"PK\3\4\0")
+    with pytest.raises(InputError, match=r"2020\.zip is an archive inside another"):
+        saved()
+
+
 def test_a_spark_folder_gives_its_partitions_and_none_of_its_markers(saved):
     markers = ["_SUCCESS", "_committed_81", "_started_81", "user=a/.part-0.csv.crc", "_temporary/0/user=c/part-0.csv"]
     parts = {
@@ -203,7 +223,7 @@ def test_a_required_field_may_first_appear_far_down(saved, monkeypatch):
         (b'{"user": "\xe9", "time": 2}', "line 1: its user .* --encoding"),
         (b'{"by": {"name": 1}, "time": 2}', "no column 'user' among 'time', 'by.name'"),
         (b'[\n {"user": 1, "time": 2}]', "is a JSON array"),
-        (b'{\n "user": 1,\n "time": 2\n}', "a record a line"),
+        (b'{\n "user": 1,\n "time": 2\n}', "one record a line"),
     ],
 )
 def test_bad_json_is_named(saved, text, message):

@@ -537,3 +537,15 @@ def test_every_sample_has_as_many_papers_as_a_plain_count_finds(prep, shared):
         else:
             papers = len(data.splitlines())
         assert prep(path, ALL).manifest["counts"]["read"] == papers
+
+
+def test_references_that_match_no_paper_are_refused(tmp_path):
+    papers = [{"id": f"W{n}", "year": 2000, "references": ["https://openalex.org/W0"]} for n in range(20)]
+    with pytest.raises(InputError, match=r"no reference is to a paper in the dump.*such as 'W"):
+        prepare("dblp", raw=write(tmp_path / "a.json", json.dumps(papers)), out=tmp_path / "out", **ALL)
+
+
+def test_an_answer_of_the_api_may_hold_null_for_an_unknown_id(tmp_path):
+    papers = [{"paperId": "a", "year": 2000}, None, {"paperId": "b", "year": 2001, "references": [{"paperId": "a"}]}]
+    out = prepare("dblp", raw=write(tmp_path / "a.json", json.dumps(papers)), out=tmp_path / "out", **ALL).path
+    assert sorted(Shards(out).cascades["cascade_id", "growth"].rows()) == [("a", 1), ("b", 0)]

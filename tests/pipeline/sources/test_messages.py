@@ -21,6 +21,7 @@ from cassubts.pipeline.sources import events
 
 T = 1_706_691_600
 TASK = {"window": "1h", "horizon": "24h", "min_observed": 1, "until": "2025-01-01"}
+PAGES = {f"{column}_column": f"data.{column}" for column in ("cascade", "user", "time")}
 CHAIN = {("ann", "bo"), ("bo", "cy"), ("cy", "di")}
 
 
@@ -124,6 +125,9 @@ def test_row_numbers_called_id_do_not_turn_users_into_messages(prep, dump):
         ('cascade,user,time|p1,bo,"3,000"', {"offsets": True, "time_unit": "s"}, "thousands separators"),
         ("cascade,user,time|p1,bo,3000", {"offsets": True}, "give --time-unit"),
         ("cascade,user,time|p1,a,1.70669e+09|p1,b,1.7067e+09", {}, "was rounded"),
+        ("cascade,user,time|p1,a,2024-01-31|p1,b,2024-01-31|p1,c,2024-02-01", {}, "no time of day.*whole days"),
+        (f"cascade,user,time|p1,a,0{f'|p1,b,{T}' * 20}", {}, "line 2: its time is 0 or -1"),
+        ([{"data": [{"cascade": 1, "user": 2, "time": T}]}], PAGES, r"a list of events.*'\.data\[\]'"),
     ],
 )
 def test_what_cannot_be_understood_is_refused(prep, text, options, message):
@@ -165,6 +169,30 @@ def test_offsets_with_or_without_a_post_row_or_beside_real_times(prep, unit, age
         shards = prep(posts, f"post,name,at|{rows}|p1,ann,0|lost,cy,5", **APART | options)
         assert labels(shards) == {"p1": ("ann", 2, 1), "quiet": ("bo", 1, 0)}
         assert shards.cascades["posted"].to_list() == [T, T]
+
+
+def test_offsets_in_whole_minutes_count_from_the_second_of_the_post(prep):
+    posts = f"post,author,published|p1,ann,{T + 45}|p2,bo,{T + 1}"
+    shards = prep(posts, "post,name,at|p1,bo,1|p1,cy,59", **APART, offsets=True, time_unit="m")
+    assert sorted(shards.events()["time"]) == [0, 0, 60, 3540]
+
+
+@pytest.mark.parametrize("total", ["Total,,5050", "Grand Total,3,", "合计,,5050"])
+def test_a_row_of_sums_is_no_event(prep, total):
+    shards = prep(f"cascade,user,time|total,a,0|total,b,50|total,c,5000|{total}", offsets=True, time_unit="s")
+    assert labels(shards) == {"total": ("a", 2, 1)}
+
+
+def test_dates_alone_serve_a_window_of_whole_days(prep):
+    shards = prep("cascade,user,time|p,a,2024-01-30|p,b,2024-01-30|p,c,2024-01-31", window="1d", horizon="2d")
+    assert labels(shards) == {"p": ("a", 2, 1)}
+
+
+def test_no_retweet_stands_in_for_a_post_though_most_posts_are_missing(prep):
+    posts = [f"{post},,ann,{T}" for post in range(1, 11)]
+    retweets = [f"{100 + post},{post},bo,{T + 60}" for post in range(1, 31)]
+    shards = prep("|".join(["id,cascade,user,time", *posts, *retweets]))
+    assert (set(labels(shards).values()), counts(shards)) == ({("ann", 2, 0)}, {"no_post": 20})
 
 
 def test_a_unit_alone_counts_from_a_common_start(prep):
@@ -313,6 +341,12 @@ def test_a_forecast_on_only_a_header_or_only_posts_is_no_error(prep, tmp_path):
     for text, found in ("id,user,via,time\n", []), (f"id,user,time\np1,ann,{T}\n", ["p1"]):
         (tmp_path / "new.csv").write_text(text)
         assert observe(protocol, [tmp_path]).cascades["cascade_id"].to_list() == found
+
+
+def test_a_forecast_on_replies_to_older_posts_is_no_error(prep, tmp_path):
+    protocol = prep(thread(cascade=""), until=None, horizon="2h").protocol
+    (tmp_path / "new.csv").write_text("id,user,parent,time\n" + "".join(f"m{n},bo,old{n},{T}\n" for n in range(5)))
+    assert observe(protocol, [tmp_path]).cascades["reason"].to_list() == ["no_post"] * 5
 
 
 def test_files_before_the_cut_off_stay_unopened_and_their_cascades_do_not_start_anew(prep, tmp_path, monkeypatch):

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cassubts.pipeline.raw.rows import PLACEHOLDERS
 from cassubts.pipeline.shards.ids import hash_ids
-from cassubts.pipeline.sources.path_text import PLACEHOLDERS, PathText
+from cassubts.pipeline.sources.path_text import PathText
 
 users = st.sampled_from(["1", "-1", "-12", "null", "[deleted]", "12345678", "用户名字很长", "\0a", "a" * 17])
 times = st.from_regex(r"[-+]?0{0,3}[0-9]{1,11}", fullmatch=True)

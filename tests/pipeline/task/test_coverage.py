@@ -140,9 +140,7 @@ def test_parts_of_one_stream_give_what_the_single_file_gives(prep, whole, key):
 def test_exports_that_overlap_count_once_though_one_lost_its_seconds(prep, whole):
     table, options, _ = whole
     table = table.with_columns(TIME // 60 * 60)
-    found, expected = labels(prep(resaved(table), **options)), labels(prep([table], **options))
-    assert found.keys() == expected.keys()
-    assert sum(found[name] != expected[name] for name in found) < len(found) / 100  # a row at the window's very minute
+    assert labels(prep(resaved(table), **options)) == labels(prep([table], **options))
 
 
 @pytest.mark.parametrize("lose", [TIME // 1000, (TIME + 500) // 1000, TIME // 60_000 * 60])
