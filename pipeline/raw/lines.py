@@ -25,6 +25,6 @@ class Lines:
         if problem and not self.skip_bad:
             remedy = f"Fix the {self.unit}, or pass --skip-bad-lines to drop such {self.unit}s"
             if bad > max(1, _FEW * self.lines):
-                remedy = f"{bad:,} of the first {self.lines:,} {self.unit}s are bad, too many to drop: fix the cause"
+                remedy = f"{bad:,} of the first {self.lines:,} {self.unit}s are bad, too many to skip: fix the cause"
             raise InputError(f"{self.place(before + problem[0])}: {problem[1]}. {remedy}.")
         return before

@@ -27,26 +27,26 @@ class FileOptions(Options):
 @dataclass(frozen=True)
 class TimeOptions(FileOptions):
     time_unit: Literal["ns", "us", "ms", "s", "m", "h", "d", "y", "steps"] | None = option(
-        None, "Unit of times that are numbers. Default: s in lines; in a table, epoch times told by their size."
+        None, "Unit of numeric times. Default: seconds in path lines, and epoch times of any unit in a table."
     )
 
 
 @dataclass(frozen=True)
 class CitationOptions(FileOptions):
     silence: Literal["window", "horizon", "off"] = option(
-        "window", "Where 3 years without a citation drop a paper. horizon selects on the label."
+        "window", "Drop a paper that is not cited for 3 years within this span. horizon leaks the label."
     )
 
 
 @dataclass(frozen=True)
 class EventOptions(TimeOptions):
-    cascade_column: str = option("cascade", "The column that names the cascade. With a,b a file uses the first it has.")
+    cascade_column: str = option("cascade", "The column of cascade ids. Given a,b, each file uses the first it has.")
     user_column: str = option("user", "The column that names the user.")
     time_column: str = option("time", "The column that holds the time.")
     parent_column: str = option("parent", "The column that names the message, or the user, that was reposted.")
     id_column: str = option("id", "The column that holds each row's own message id.")
     columns: str | None = option(None, "The names of the columns, as a,b,c, for a file with no header.")
-    offsets: bool = option(False, "Times that are numbers count from the post, in --time-unit.")
+    offsets: bool = option(False, "Read numeric times as the time since the post, in --time-unit.")
     date_order: Literal["dmy", "mdy"] | None = option(None, "How to read dates such as 01/02/2024.")
 
 
@@ -80,7 +80,7 @@ class Source:
 _WEIBO = "dataset_weibo.txt, the 2016 Weibo dump that https://github.com/CaoQi92/DeepHawkes links to"
 _DBLP = "a DBLP citation dump from https://www.aminer.org/citation, or SNAP's edge list with its file of dates"
 _PATHS = "path lines, such as the Twitter or APS dataset.txt that https://github.com/Xovee/casflow links to"
-_EVENTS = "a CSV, TSV or Parquet table with the columns cascade, user, time and, if you have it, parent"
+_EVENTS = "a table (CSV, Parquet, JSON lines or .xlsx) with the columns cascade, user, time and, if you have it, parent"
 
 SOURCES = {
     "weibo": Source(

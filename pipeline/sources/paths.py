@@ -30,7 +30,7 @@ def captures(job: Job) -> list[Capture]:
 def _capture(job: Job, file: RawFile) -> Capture:
     head = file.head(_HEAD).decode("utf-8-sig", "replace")
     last_users = set(re.findall(r"[\s/]([^\s/:]+):[0-9]+(?=\s)", head))
-    note = f"{file} has no users, only placeholders such as null, so every event is by nobody and hangs off the post."
+    note = f"{file} has no users, only placeholders such as null, so every event is an anonymous repost of the post."
     return sequences.capture(job, file, head) or Capture(
         str(file),
         file.digest,

@@ -4,7 +4,7 @@ Data can stop although the cascades went on: it ends, it has a hole, one export 
 followed only to some age. A cascade is covered up to the first of these after its post.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -15,9 +15,18 @@ from cassubts.pipeline.task.durations import DAY, format_moment
 from cassubts.pipeline.task.protocol import Protocol
 
 NEVER = 2**62
+_HOUR = 3600
 _BIN = 11  # activity is counted in bins of 2**11 seconds, 34 minutes, so a shorter hole may go unseen
 _STRAYS = 3  # so few events prove nothing
+_STRAY_SHARE = 10_000  # and in large data, nor does one more in every so many
+_STRAY_LEAP = 5  # a stray lies beyond the latest few cascades by this many times their own spread
+_STRAY_GAP = 14 * DAY  # the shortest silence that, without being a hole, makes what follows a stray
 _CROWD = 10  # so many cascades do not fall silent together by chance
+_USUALLY_ACTIVE = 2 * _CROWD  # a silence is a hole if this many cascades are usually active then
+_LONG_SILENCE = 3  # and if it lasts this many times the median silence
+_PERIODS, _NEARBY = (1, DAY, 7 * DAY), (-3, -2, -1, 1, 2, 3)  # where "usually" is measured
+_STREAM_SHARE = 0.25  # the share of cascades in a stream's parts at which other files may fill its gaps
+_BEFORE_RESTART = 2 * _HOUR
 
 
 class Coverage(NamedTuple):
@@ -26,6 +35,20 @@ class Coverage(NamedTuple):
     moment: int
     """The tick after the latest event that can be trusted: the moment as of which a forecast is made."""
     notes: list[str]
+
+
+class _Gaps(NamedTuple):
+    """Stretches of time, in order."""
+
+    starts: Array
+    stops: Array
+
+    def where(self, kept: Array) -> Self:
+        return self._replace(starts=self.starts[kept], stops=self.stops[kept])
+
+    def next(self, ticks: Array) -> Array:
+        """Return the start of the gap that each tick is in, or comes to first."""
+        return np.append(self.starts, NEVER)[np.searchsorted(self.stops, ticks, "right")]
 
 
 def survey(events: Events, protocol: Protocol) -> pl.DataFrame:
@@ -49,20 +72,24 @@ def cover(cascades: pl.DataFrame, surveys: pl.DataFrame, protocol: Protocol, lab
     """`cascades` has `capture`, a number, and `stated`, the end that its reader knows. Not `labelled` is a forecast."""
     sound, doubts = cascades["problem"].is_null().to_numpy(), list[str]()
     end = cascades["stated"].fill_null(NEVER).to_numpy(writable=True)
-    moment, inferred = int(end.max()) % NEVER, end.max() == NEVER and sound.any()
+    unstated = end.max() == NEVER
+    moment, inferred = 0 if unstated else int(end.max()), unstated and sound.any()
     due = cascades["posted"].to_numpy()[sound] + (protocol.horizon if labelled else protocol.window)
     if inferred:
         moment, end[sound], doubts = _infer(cascades.filter(sound), surveys, due, protocol)
     ending = f"The data seems to run until {_shown(moment, protocol)}"
     if protocol.end is not None:
-        doubts += [ending] if inferred and ((moment < due) & (due <= protocol.end)).any() else []
+        if inferred and ((moment < due) & (due <= protocol.end)).any():
+            doubts.append(ending)
         end[:] = moment = protocol.end
         notes = [f"{doubt}; --until overrides that." for doubt in doubts]
     elif inferred and labelled and protocol.name != "cassubts" and not protocol.any_age:
         end[:] = NEVER
         notes = [f"{doubt}; --protocol {protocol.name} keeps every label." for doubt in [ending, *doubts]]
+    elif protocol.source == "synthetic":
+        notes = []
     else:
-        notes = [f"{doubt}; --until states otherwise." for doubt in [ending, *doubts] if protocol.source != "synthetic"]
+        notes = [f"{doubt}; if that is wrong, give --until." for doubt in [ending, *doubts]]
     return Coverage(pl.Series(end), moment, notes)
 
 
@@ -71,24 +98,23 @@ def _infer(
 ) -> tuple[int, Array, list[str]]:
     """Return the moment, each cascade's end, and the doubts that stop some cascade before it is `due`."""
     posted, age = cascades["posted"].to_numpy(), cascades["last"].to_numpy()
-    moment, limits = int((posted + age).max()) + 1, dict[str, Array]()
-    exports = _exports(cascades)
+    last, dated, exports = posted + age, posted.any(), _exports(cascades)
+    moment, limits = int(last.max()) + 1, dict[str, Array]()
     for rows in [np.arange(len(posted)), *exports]:
         if followed := _followed(age[rows], protocol):
             cause = f"Posts seem to be followed for only {protocol.duration(followed)}"
             limits.setdefault(cause, np.full(len(posted), NEVER))[rows] = posted[rows] + followed
-            moment = moment if posted.any() else max(moment, followed)  # with no dates, ages are all there is
-    if exports and posted.any():
-        limits["Some files seem to follow their own posts only, until they end"] = ends = np.empty_like(posted)
+            moment = moment if dated else max(moment, followed)
+    if exports and dated:
+        limits["Some files seem to follow only their own posts, and to end early"] = ends = np.empty_like(posted)
         for rows in exports:
-            ends[rows] = _largest(posted[rows] + age[rows], protocol)[0] + 1
-    if protocol.clock == "seconds" and posted.any():
-        moment, holes = _holes(surveys, posted, protocol)
-        for what, (starts, stops) in {"have a hole": holes, "start anew": _restarts(posted, posted + age)}.items():
-            if len(starts):
-                more = f" and {len(starts) - 1:,} more times" * (len(starts) > 1)
-                cause = f"The data seems to {what} at {_shown(starts[0], protocol)}{more}"
-                limits[cause] = np.append(starts, NEVER)[np.searchsorted(stops, posted, "right")]
+            ends[rows] = _largest(last[rows], protocol)[0] + 1
+    if protocol.clock == "seconds" and dated:
+        moment, holes = _moment_and_holes(surveys, posted, protocol)
+        for what, gaps in {"have a hole": holes, "stop and restart": _restarts(posted, last)}.items():
+            if len(gaps.starts):
+                more = f", the first of {len(gaps.starts):,}" if len(gaps.starts) > 1 else ""
+                limits[f"The data seems to {what} at {_shown(gaps.starts[0], protocol)}{more}"] = gaps.next(posted)
     end, doubts = np.full(len(posted), moment), []
     for cause, limit in limits.items():
         if short := np.count_nonzero((limit < due) & (due <= end)):
@@ -107,11 +133,12 @@ def _exports(cascades: pl.DataFrame) -> list[Array]:
     if home.min() == home.max():
         return []
     linked = pl.concat([home.filter(home != later), later.filter(home != later)]).unique().implode()
-    table = cascades.select("posted", home=home, linked=home.is_in(linked), place=pl.col("posted").rank("min"))
+    table = cascades.select(home=home, linked=home.is_in(linked), place=pl.col("posted").rank("min"))
     place, alone = pl.col("place"), pl.len().over("home") == 1
-    fills_gap = (place.max() - place.min() < pl.len()).over("home") & (pl.col("linked").mean() > 0.25)
-    pooled = pl.col("linked") | fills_gap | (alone & (alone.sum() >= _CROWD) & (alone.mean() > 0.5))
-    exports = table.with_row_index().group_by(pl.when(~pooled).then("home"), maintain_order=True).agg("index")
+    fills_gap = (place.max() - place.min() < pl.len()).over("home") & (pl.col("linked").mean() > _STREAM_SHARE)
+    file_each = alone & (alone.sum() >= _CROWD) & (alone.mean() > 0.5)
+    export = pl.when(~(pl.col("linked") | fills_gap | file_each)).then("home")
+    exports = table.with_row_index().group_by(export, maintain_order=True).agg("index")
     return [rows.to_numpy() for rows in exports["index"]] if len(exports) > 1 else []
 
 
@@ -119,59 +146,85 @@ def _largest(ticks: Array, protocol: Protocol) -> Array:
     """Return the largest few in falling order, without strays that lie far beyond a crowd."""
     top = np.sort(ticks)[::-1][: _STRAYS + _CROWD]
     for strays in range(min(_STRAYS, len(top) // 4), 0, -1):
-        if top[strays - 1] - top[strays] > 5 * (top[strays] - top[-1]) + protocol.horizon // 4:
+        leap, spread = top[strays - 1] - top[strays], top[strays] - top[-1]
+        if leap > _STRAY_LEAP * spread + protocol.horizon // 4:
             return top[strays:]
     return top
 
 
 def _followed(ages: Array, protocol: Protocol) -> int | None:
-    """Return the age to which posts were followed, if the ages of their last events crowd just below one."""
+    """Return the age to which posts were followed, if the oldest last events lie within a tenth of it.
+
+    At most a fifth of the cascades are looked at. The age is rounded up to a usual one if that is near.
+    """
     top = _largest(ages, protocol)[: min(_CROWD, len(ages) // 5)]
     if len(top) <= _STRAYS or (spread := top[0] - top[-1]) >= top[0] / 10:
         return None
-    least = top[0] + min(np.gcd.reduce(ages), 60 if top[0] < 30 * DAY else DAY)  # times may be to the minute or day
-    usual = (protocol.horizon, protocol.window, -(-least // DAY) * DAY, -(-least // 3600) * 3600)
+    precision = min(np.gcd.reduce(ages), 60 if top[0] < 30 * DAY else DAY)  # times may be to the minute or the day
+    least = top[0] + precision
+    usual = (protocol.horizon, protocol.window, _round_up(least, DAY), _round_up(least, _HOUR))
     return int(next((age for age in usual if least <= age <= least + 3 * spread), least))
 
 
-def _holes(surveys: pl.DataFrame, posted: Array, protocol: Protocol) -> tuple[int, tuple[Array, Array]]:
-    """Return the moment of the data, and where the holes start and stop.
-
-    A hole is a silence at a time when reposts are usual: just before and after, on nearby days and in nearby weeks.
-    """
+def _moment_and_holes(surveys: pl.DataFrame, posted: Array, protocol: Protocol) -> tuple[int, _Gaps]:
+    """A hole is a silence at a time when reposts are usual. The moment ignores strays after a hole or a long gap."""
     bins = surveys.group_by(bin=pl.col("first") // 2**_BIN).agg(pl.min("first"), pl.max("last"), pl.sum("active"))
-    first, last, active = (column.to_numpy() for column in bins.sort("bin").drop("bin"))
-    seen = np.sort(np.concatenate([last, posted]))
-    bulk = seen[-1 - min(_STRAYS + len(seen) // 10_000, len(seen) // 2)]
-    starts, stops = np.append(seen[0], last + 1), np.append(first, seen[-1])  # posts may begin first, or go on longer
-    long = stops - starts >= max(2**_BIN, 3 * np.median(first[1:] - last[:-1]) if len(last) > 1 else 0)
-    long[0] = len(last) and stops[0] - starts[0] > protocol.horizon  # reposts are few at the start of any data
-    starts, stops = starts[long], stops[long]
-    if len(starts):
-        so_far = np.column_stack([np.cumsum(active) - active, np.cumsum(active)]).ravel()
-        edges, usual = np.column_stack([first, last + 1]).ravel(), np.full(len(starts), np.inf)
-        for period in (1, DAY, 7 * DAY):
-            shifts = np.outer([-3, -2, -1, 1, 2, 3], -((starts - stops - 1) // period) * period)
-            counts = np.interp(stops + shifts, edges, so_far) - np.interp(starts + shifts, edges, so_far)
-            outside = (stops + shifts <= first[0]) | (starts + shifts > min(bulk, last[-1]))
-            usual = np.minimum(usual, np.ma.median(np.ma.masked_where(outside, counts), axis=0).filled(np.inf))
-        real = np.isfinite(usual) & (usual >= 2 * _CROWD)
-        starts, stops = starts[real], stops[real]
-    tail = seen[seen >= bulk]
-    far = np.diff(tail) > np.maximum(max(protocol.horizon, 14 * DAY), (tail[:-1] - seen[0]) // 4)
-
-    return int(min(*starts[starts > bulk], *tail[:-1][far] + 1, tail[-1] + 1, NEVER)), (starts, stops)
+    bins = bins.sort("bin").drop("bin")
+    seen = np.sort(np.concatenate([bins["last"].to_numpy(), posted]))
+    trusted = seen[-1 - min(_STRAYS + len(seen) // _STRAY_SHARE, len(seen) // 2)]  # all after it may be strays
+    holes = _silences(bins, seen, protocol)
+    if len(holes.starts):
+        holes = holes.where(_usually_active(bins, holes, trusted) >= _USUALLY_ACTIVE)
+    tail = seen[seen >= trusted]
+    far = np.diff(tail) > np.maximum(max(protocol.horizon, _STRAY_GAP), (tail[:-1] - seen[0]) // 4)
+    ends = np.concatenate([holes.starts[holes.starts > trusted], tail[:-1][far] + 1, tail[-1:] + 1])
+    return int(ends.min()), holes
 
 
-def _restarts(posted: Array, last: Array) -> tuple[Array, Array]:
-    """Return the gaps that no cascade outlives, though a crowd was alive two hours before: exports put in one file."""
+def _silences(bins: pl.DataFrame, seen: Array, protocol: Protocol) -> _Gaps:
+    """Return the long stretches with no repost. Posts may begin before the reposts do, or go on after them."""
+    first, last = bins["first"].to_numpy(), bins["last"].to_numpy()
+    gaps = _Gaps(np.append(seen[0], last + 1), np.append(first, seen[-1]))
+    lengths, usual = gaps.stops - gaps.starts, np.median(first[1:] - last[:-1]) if len(bins) > 1 else 0
+    long = lengths >= max(2**_BIN, _LONG_SILENCE * usual)
+    long[0] = len(bins) and lengths[0] > protocol.horizon  # reposts are few at the start of any data
+    return gaps.where(long)
+
+
+def _usually_active(bins: pl.DataFrame, gaps: _Gaps, trusted: int) -> Array:
+    """Return how many cascades are active in stretches like each gap, or 0 if there is none to compare with.
+
+    That is the least of three medians: just before and after, on nearby days, and in nearby weeks.
+    """
+    first, last, active = (column.to_numpy() for column in bins)
+    ticks = np.column_stack([first, last + 1]).ravel()
+    so_far = np.column_stack([np.cumsum(active) - active, np.cumsum(active)]).ravel()
+    medians = []
+    for period in _PERIODS:
+        shifts = np.outer(_NEARBY, _round_up(gaps.stops - gaps.starts + 1, period))
+        starts, stops = gaps.starts + shifts, gaps.stops + shifts
+        counts = np.interp(stops, ticks, so_far) - np.interp(starts, ticks, so_far)
+        outside = (stops <= first[0]) | (starts > min(trusted, last[-1]))
+        medians.append(np.ma.median(np.ma.masked_where(outside, counts), axis=0))
+    least: Array = np.ma.stack(medians).min(axis=0).filled(0)
+    return least
+
+
+def _restarts(posted: Array, last: Array) -> _Gaps:
+    """Return the gaps that no cascade outlives, though a crowd was alive shortly before: exports put in one file.
+
+    If most gaps that no cascade outlives are so abrupt, all count.
+    """
     order = np.argsort(posted)
     posted, reach = posted[order], np.maximum.accumulate(last[order])
-    gaps = np.flatnonzero(reach[:-1] < posted[1:])
-    before = reach[gaps] - 7200
+    gaps = _Gaps(reach[:-1] + 1, posted[1:]).where(reach[:-1] < posted[1:])
+    before = gaps.starts - 1 - _BEFORE_RESTART
     abrupt = np.searchsorted(posted, before) - np.searchsorted(np.sort(last), before) >= _CROWD
-    gaps = gaps[abrupt | (2 * abrupt.sum() > len(gaps))]
-    return reach[gaps] + 1, posted[gaps + 1]
+    return gaps if 2 * abrupt.sum() > len(abrupt) else gaps.where(abrupt)
+
+
+def _round_up(ticks: Any, unit: int) -> Any:
+    return -(-ticks // unit) * unit
 
 
 def _shown(tick: int, protocol: Protocol) -> str:

@@ -26,7 +26,7 @@ from cassubts.pipeline.storage.encoding import to_parquet
 from cassubts.pipeline.storage.store import digest
 
 EVENTS_A_BLOCK, _EDGES_AN_EVENT = 200_000, 16
-_SAMPLE_PAPERS = 10  # so few need not cite one another
+_SAMPLE_PAPERS = 1000  # an excerpt of so few need not cite itself
 _STRAY = 0.1  # a year with under this share of the best year's citations is ignored
 _WHOLE_PAPERS, _WHOLE_CITATIONS = 0.8, 0.5  # a complete year has these shares of each of the two years before it
 

@@ -4,6 +4,7 @@ Each file is parsed once into cached pieces, whose rows are put in buckets by a 
 few buckets, read from every piece, so it holds whole cascades and the table is never in memory at once.
 """
 
+import math
 from collections import Counter
 from functools import partial
 from itertools import pairwise
@@ -17,7 +18,7 @@ from cassubts.pipeline.sources import EventOptions
 from cassubts.pipeline.sources.events.assemble import assemble
 from cassubts.pipeline.sources.events.chains import link
 from cassubts.pipeline.sources.events.files import File, parse_files
-from cassubts.pipeline.sources.events.pieces import BUCKETS, Piece
+from cassubts.pipeline.sources.events.pieces import BUCKETS, EITHER, POST, REPLY, Piece
 from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.storage.store import digest
 from cassubts.pipeline.task.durations import DAY
@@ -34,23 +35,26 @@ def captures(job: Job) -> list[Capture]:
     skipped = dict(sum((Counter(file["skipped"]) for file in parsed), Counter[str]()))
     files = [file for file in parsed if file["rows"]]
     if not files and job.labelled:
-        raise InputError(f"{_name(parsed)} has no sound row below the header: export it again.")
+        raise InputError(f"{_name(parsed)} has no usable row below the header: export it again.")
     if not files:
         return []
     _check_columns(job, files)
     _check_days(job, files)
-    count = min(-(-sum(file["rows"] for file in files) // BLOCK_ROWS), BUCKETS)
-    blocks = [range(start, stop) for start, stop in pairwise(BUCKETS * block // count for block in range(count + 1))]
+    blocks = _blocks(sum(file["rows"] for file in files))
     key = digest([file["key"] for file in files])
     roles = _roles(files)
     pieces = _pieces(job, files, roles, key, blocks)
     by_parents = any("chain" in file["traits"] for file in files)
     first_post = min((file["earliest"] for file in files if "real time" in file["traits"]), default=None)
-    said = dict.fromkeys(note for file in files for note in file["notes"])
-    notes = [f"{_name([file for file in files if note in file['notes']])}: {note}" for note in said]
     read = partial(assemble, pieces, by_parents, first_post, job.store.source(old) if old else None)
     judge = partial(_judge, job, files, roles, by_parents, first_post is None)
-    return [Capture(_name(files), key + old, lambda: blocks, read, skipped=skipped, notes=tuple(notes), judge=judge)]
+    return [Capture(_name(files), key + old, lambda: blocks, read, skipped=skipped, notes=_notes(files), judge=judge)]
+
+
+def _blocks(rows: int) -> list[range]:
+    """Share out the buckets evenly."""
+    count = min(math.ceil(rows / BLOCK_ROWS), BUCKETS)
+    return [range(start, stop) for start, stop in pairwise(BUCKETS * block // count for block in range(count + 1))]
 
 
 def _pieces(job: Job, files: list[File], roles: list[int], key: str, blocks: list[range]) -> list[Piece]:
@@ -72,13 +76,18 @@ def _pieces(job: Job, files: list[File], roles: list[int], key: str, blocks: lis
 
 def _roles(files: list[File]) -> list[int]:
     """A file of posts has a row a cascade, and other columns than any file of replies."""
-    replies = {str(file["columns"]).lower() for file in files if {"reply", "parentless reply"} & set(file["traits"])}
-    posts = [bool(replies and file["rows"]) and str(file["columns"]).lower() not in replies for file in files]
-    apart = any(posts)
+    layouts = [str(file["columns"]).lower() for file in files]
+    of_replies = {layout for layout, file in zip(layouts, files, strict=True) if _has_replies(file)}
+    if not of_replies or of_replies.issuperset(layouts):
+        return [EITHER] * len(files)
     return [
-        1 if is_posts else -(apart and "parent" not in file["columns"])
-        for file, is_posts in zip(files, posts, strict=True)
+        POST if layout not in of_replies else EITHER if "parent" in file["columns"] else REPLY
+        for layout, file in zip(layouts, files, strict=True)
     ]
+
+
+def _has_replies(file: File) -> bool:
+    return "reply" in file["traits"] or "parentless reply" in file["traits"]
 
 
 def _check_columns(job: Job, files: list[File]) -> None:
@@ -87,7 +96,7 @@ def _check_columns(job: Job, files: list[File]) -> None:
     typed = {column: job.protocol.reader[f"{column}_column"] for column in ("cascade", "parent", "id")}
     needed = [column for column, name in typed.items() if name != getattr(EventOptions, f"{column}_column")]
     needed += [] if {"id", "parent"} <= has else ["cascade"]
-    only_posts = not job.labelled and not any("reply" in trait for file in files for trait in file["traits"])
+    only_posts = not job.labelled and not any(map(_has_replies, files))
     if (missing := [column for column in needed if column not in has]) and not only_posts:
         raise InputError(
             f"{_name(files)}: there is no column {quoted(typed[missing[0]])} among "
@@ -119,20 +128,29 @@ def _judge(
             "users, --user-column must hold the same kind of id, and --cascade-column is needed."
         )
     if column is None:
-        parents = "There is no parent column, so every row hangs off the post; --parent-column names one."
+        parents = "There is no parent column, so every row answers the post; --parent-column names one."
     else:
         parents = f"Parents in {column} are read as {'messages' if counts['messages'] else 'users'}"
-        parents += f"; {counts['unknown']:,} are not in the data, and hang off the post." if counts["unknown"] else "."
+        parents += f"; {counts['unknown']:,} are not in the data, so the post stands in." if counts["unknown"] else "."
     if timeless:
         posts = "Every post is put at time 0 and has no date, so the split is not by time."
-    elif 1 in roles:
-        posts = f"Posts are read from {_name([file for file, role in zip(files, roles, strict=True) if role > 0])}."
+    elif POST in roles:
+        posts = f"Posts are read from {_name([file for file, role in zip(files, roles, strict=True) if role == POST])}."
     elif by_parents:
-        posts = "A row with no parent is a post, and parents lead the other rows to it."
+        posts = "A row with no parent is a post, and the other rows find theirs by following their parents."
+    elif column:
+        posts = "A cascade's post is its earliest row with no parent."
     else:
-        posts = f"A cascade's post is its earliest row{' with no parent' * bool(column)}."
+        posts = "A cascade's post is its earliest row."
     return [f"{parents} {posts}"]
 
 
+def _notes(files: list[File]) -> tuple[str, ...]:
+    """Say each thing once, however many files it holds for."""
+    notes = dict.fromkeys(note for file in files for note in file["notes"])
+    return tuple(f"{_name([file for file in files if note in file['notes']])}: {note}" for note in notes)
+
+
 def _name(files: list[File]) -> str:
-    return str(files[0]["name"]) + f" (with {len(files) - 1:,} more)" * (len(files) > 1)
+    more = f" (and {len(files) - 1:,} more)" if len(files) > 1 else ""
+    return f"{files[0]['name']}{more}"

@@ -9,7 +9,7 @@ from cassubts.pipeline.events import Events
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.sources.events.copies import one_row_a_message, without_overlap
 from cassubts.pipeline.sources.events.parents import read_parents, with_authors, without_false_parents
-from cassubts.pipeline.sources.events.pieces import Piece, read_pieces
+from cassubts.pipeline.sources.events.pieces import REPLY, Piece, read_pieces
 from cassubts.pipeline.sources.events.posts import earliest, find_posts, with_post_rows, with_real_times, with_replies
 
 
@@ -34,13 +34,13 @@ def assemble(
     rows = without_false_parents(rows, size)
     if old is not None:
         late = pl.col("key").is_in(pl.read_ipc_stream(old)["key"].implode())
-        rows = rows.with_columns(role=pl.when(late).then(-1).otherwise("role"))
+        rows = rows.with_columns(role=pl.when(late).then(REPLY).otherwise("role"))
     if "offset" in rows.columns:
         rows = with_post_rows(rows) if first_post is None else with_real_times(rows, first_post)
     read = rows = with_replies(rows)
     reading = read_parents(rows, linked)
     if has_ids:
-        rows = one_row_a_message(rows, *() if reading.messages else ("user",))
+        rows = one_row_a_message(rows, ["id"] if reading.messages else ["id", "user"])
     if several:
         settled = (rows["id"] > 0) & (rows["id"] != rows["key"]) & reading.messages
         rows = pl.concat([rows.filter(settled), without_overlap(rows.filter(~settled))], rechunk=True)
@@ -50,7 +50,7 @@ def assemble(
     cascades = posts.select("root", "excluded", cascade_id=_names(posts, read), posted=posted // 1000, line=line)
 
     order = np.sort(rows["cascade"].to_numpy().astype(np.int64) << 32 | np.arange(len(rows)))
-    owner, row = order >> 32, order & 0xFFFF_FFFF
+    owner, row = order >> 32, order & 0xFFFF_FFFF  # a stable sort by cascade, quicker than argsort
     age = rows["time"].to_numpy()[row] - posted[owner]
     if several:
         cascades = cascades.hstack(_files(read, posted))

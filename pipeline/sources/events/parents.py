@@ -1,5 +1,6 @@
 """What the parent column means: users or messages, and the ways in which a post says that it has no parent."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,8 @@ import polars as pl
 from cassubts.pipeline.ragged import NOBODY, Array
 from cassubts.pipeline.raw.rows import PLACEHOLDERS
 from cassubts.pipeline.sources.events.keys import ODD, find, key_of
-from cassubts.pipeline.sources.events.posts import earliest
+from cassubts.pipeline.sources.events.pieces import REPLY
+from cassubts.pipeline.sources.events.posts import is_earliest
 
 _SAMPLE = 20_000
 _USER, _PARENT, _TIME = pl.col("user").cast(pl.String), pl.col("parent").cast(pl.String), pl.col("time")
@@ -29,7 +31,7 @@ def without_false_parents(rows: pl.DataFrame, cascades: int) -> pl.DataFrame:
     In any other row a parent 0 means the post, unless the cascade has such a user or message by then.
     """
     zero = pl.col("parent") == ("0" if rows["parent"].dtype == pl.String else 0)
-    firsts = np.flatnonzero(rows["time"].to_numpy() == earliest(rows, cascades)[rows["cascade"].to_numpy()])
+    firsts = np.flatnonzero(is_earliest(rows, cascades))
     first = rows[firsts].with_columns(row=firsts).drop_nulls("parent")
     posts = first.filter(zero | (_USER == _PARENT) | (pl.col("id") == pl.Series(key_of(first["parent"]))))
     if 2 * posts["cascade"].n_unique() > cascades:
@@ -37,20 +39,23 @@ def without_false_parents(rows: pl.DataFrame, cascades: int) -> pl.DataFrame:
     if rows.select(zero.any()).item():
         is_zero = (_USER == "0") | (pl.col("id") | 1 == pl.lit(key_of(pl.Series(["0"]))[0] | ODD))
         false = zero & (pl.when(is_zero).then(_TIME).min().over("cascade") > _TIME).fill_null(True)
-        rows = rows.with_columns(parent=pl.when(~false).then("parent"), role=pl.when(false).then(-1).otherwise("role"))
+        role = pl.when(false).then(REPLY).otherwise("role")
+        rows = rows.with_columns(parent=pl.when(~false).then("parent"), role=role)
     return rows
 
 
 def read_parents(rows: pl.DataFrame, linked: bool) -> Reading:
     """Parents are messages if as many match a message as a user: numeric ids match both now and then."""
-    rows = rows.filter(pl.col("cascade") % -(-len(rows) // _SAMPLE) == 0)
-    named, (message, of_post) = rows["parent"].is_not_null().to_numpy(), _messages(rows)
-    made_up, user = rows["line"].is_null().to_numpy(), _users(rows)
-    as_user, as_message = (named & (user >= 0) & ~made_up[user]).sum(), (named & ((message >= 0) | of_post)).sum()
+    rows = rows.filter(pl.col("cascade") % math.ceil(len(rows) / _SAMPLE) == 0)
+    named, made_up = rows["parent"].is_not_null().to_numpy(), rows["line"].is_null().to_numpy()
+    user, (message, of_post) = _users(rows), _messages(rows)
+    as_user = (named & (user >= 0) & ~made_up[user]).sum()
+    as_message = (named & ((message >= 0) | of_post)).sum()
     found = named & ((message >= 0) | (user >= 0))
     has_post = np.isin(rows["cascade"], rows["cascade"].filter(~named))
-    tried = found | named & (linked or has_post & ~of_post)
-    messages = linked or (as_message >= as_user and (as_message > 0 or ((rows["id"] > 0).any() and not found.any())))
+    tried = named if linked else found | (named & has_post & ~of_post)
+    no_match = (rows["id"] > 0).any() and not found.any()
+    messages = linked or (as_message >= as_user and (as_message > 0 or no_match))
     return Reading(bool(messages and named.any()), int(tried.sum()), int(found.sum()))
 
 

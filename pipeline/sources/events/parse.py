@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from cassubts.pipeline.errors import InputError
+from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.raw.columns import Columns, listed
 from cassubts.pipeline.raw.days import Order
 from cassubts.pipeline.raw.files import RawFile
@@ -16,7 +17,7 @@ from cassubts.pipeline.raw.rows import NO_VALUE, PLACEHOLDERS, ROUNDED, Rows, qu
 from cassubts.pipeline.raw.scan import Scan, scan
 from cassubts.pipeline.raw.times import MILLISECONDS, Findings, parse_times
 from cassubts.pipeline.sources.events.keys import ODD, find, follow, key_of
-from cassubts.pipeline.sources.events.pieces import write_piece
+from cassubts.pipeline.sources.events.pieces import MINUTE, write_piece
 from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.storage.store import Store
 from cassubts.pipeline.task.durations import YEAR
@@ -25,6 +26,9 @@ from cassubts.pipeline.task.protocol import Protocol
 COLUMNS = ("user", "time", "cascade", "parent", "id")
 _TOTAL = r"(?i)^(?:(?:grand )?total|sum|合计|总计):?$"
 _FEW_SMALL = 0.1  # the share of epoch times that may lie near 1970
+_LONGEST_OFFSET, _LONGEST_COUNT = 20 * YEAR, 300 * YEAR  # a larger number in --time-unit is an epoch time
+_SHEET_DAYS = range(30_000, 55_001)  # the years 1982 to 2050, as spreadsheets number days
+_DASHLESS_DAYS = range(1900_01_01, 2100_12_32)
 _REMEDY = "Add a header that has it, or name yours with --{}-column"
 
 
@@ -70,7 +74,7 @@ def parse(job: Job, file: RawFile, zero_is_id: bool = False) -> dict[str, Any]:
         notes.append(f"dates such as 01/02 are read as --date-order {order}, the only order that fits the others.")
     blocks = [block for _, block in done.results if block.rows]
     if blocks and not any("user" in block.traits for block in blocks):
-        notes.append("no row has a user, so every event is by nobody.")
+        notes.append("no row has a user, so every event is anonymous.")
     return {
         "pieces": [(before, *piece) for before, block in done.results for piece in block.pieces],
         "lines": done.lines,
@@ -106,12 +110,16 @@ def _parse_block(protocol: Protocol, order: Order | None, zero_is_id: bool, stor
     table = _with_keys(named, zero_is_id)
     if table.is_empty():
         return _Parsed(findings, len(named))
-    time, traits = table["time"].to_numpy(), _traits(named, table)
-    precision = next(size for size in (60_000, 1000, 1) if not (time[:100] % size).any() and not (time % size).any())
-    span, loose = (int(time.max()), int(time.min())), table["key"].to_numpy() & ODD == 0
+    time, loose = table["time"].to_numpy(), table["key"].to_numpy() & ODD == 0
     parts = {False: table.filter(~loose), True: table.filter(loose)} if loose.any() else {False: table}
     pieces = tuple((write_piece(part, store), is_loose) for is_loose, part in parts.items() if len(part))
-    return _Parsed(findings, len(named) - len(table), pieces, len(table), *span, precision, traits)
+    times = int(time.max()), int(time.min()), _precision(time)
+    return _Parsed(findings, len(named) - len(table), pieces, len(table), *times, _traits(named, table))
+
+
+def _precision(time: Array) -> int:
+    """Return the largest unit that divides every time. The first few mostly rule one out, which spares a pass."""
+    return next(unit for unit in (MINUTE, 1000, 1) if not (time[:100] % unit).any() and not (time % unit).any())
 
 
 def _remove_total(rows: Rows, ids: list[str]) -> None:
@@ -172,8 +180,9 @@ def _parse_times(rows: Rows, protocol: Protocol, order: Order | None) -> Finding
     grouped = pl.col("time").str.contains(r"^[1-9][0-9]{0,2}(?:[,'\s][0-9]{3}(?:$|[^0-9])|\.[0-9]{3}[.,])")
     rows.refuse(grouped, "time", "its time {} may have thousands separators, so export such numbers as 1234.5")
     number = rows.frame["time"].str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    counted = (number.abs() * unit < 1000 * YEAR * (20 if offsets else 300)).fill_null(False)
-    if offsets and (number > 20 * YEAR).all() and rows.frame.get_column("cascade", default=number).is_unique().all():
+    counted = (number.abs() * unit < 1000 * (_LONGEST_OFFSET if offsets else _LONGEST_COUNT)).fill_null(False)
+    names = rows.frame.get_column("cascade", default=number)
+    if offsets and (number > _LONGEST_OFFSET).all() and names.is_unique().all():
         counted &= False  # a file of posts in epoch seconds, which would pass for offsets in milliseconds
     read = rows.frame.with_columns(time=(number * unit).round()).filter(counted).cast({"time": pl.Int64})
     rows.frame = rows.frame.filter(~counted)
@@ -211,18 +220,17 @@ def _judge_times(file: RawFile, blocks: list[_Parsed], protocol: Protocol) -> li
     """Refuse numbers that are no epoch times. Return what was assumed about the rest."""
     first, last = min(block.earliest for block in blocks) // 1000, max(block.latest for block in blocks) // 1000
     if sum(block.findings.small for block in blocks) > _FEW_SMALL * sum(block.rows for block in blocks):
-        serial = first >= 30_000 and last <= 55_000  # the years 1982 to 2050
-        dated = serial or (first >= 1900_01_01 and last <= 2100_12_31)
-        kind = "the day numbers of a spreadsheet" if serial else "dates without dashes"
+        problem = "are too small for epoch times"
+        for days, kind in (_SHEET_DAYS, "the day numbers of a spreadsheet"), (_DASHLESS_DAYS, "dates without dashes"):
+            if first in days and last in days:
+                problem = f"look like {kind}: write them as 2024-01-31 14:30:00"
         raise InputError(
-            f"{file}: times such as {first} "
-            + (f"look like {kind}: write them as 2024-01-31 14:30:00. " if dated else "are too small for epoch times. ")
-            + "If they count from each post, pass --offsets and their --time-unit, such as s or m; if from one "
-            "common start, --time-unit alone."
+            f"{file}: times such as {first} {problem}. If they count from each post, pass --offsets and their "
+            "--time-unit, such as s or m; if from one common start, --time-unit alone."
         )
     notes, zone = [], protocol.timezone
     if any(block.findings.zoneless for block in blocks):
-        notes.append(f"dates with no zone are read as {zone}; --timezone states otherwise.")
+        notes.append(f"dates with no zone are read as {zone}; if that is wrong, give --timezone.")
     if twice := sum(block.findings.twice for block in blocks):
-        notes.append(f"times in the hour that {zone} repeats in autumn are read as its first pass ({twice:,}).")
+        notes.append(f"times in the hour that {zone} repeats in autumn are read as the earlier one ({twice:,} rows).")
     return notes

@@ -19,6 +19,8 @@ from cassubts.pipeline.storage.store import Store
 
 BUCKETS = 256  # every block opens every piece, so more would cost time by the square
 ALL_BUCKETS = range(BUCKETS)
+POST, EITHER, REPLY = 1, 0, -1  # what a row is known to be: its `role`
+MINUTE = 60_000
 _FEW_ROWS = 4096
 
 
@@ -31,7 +33,7 @@ class Piece(NamedTuple):
     precision: int
     """The milliseconds to which its file gives times: 1, 1,000 or 60,000."""
     role: int
-    """1 in a file of posts, -1 in one that can hold none, and otherwise 0."""
+    """`POST` in a file of posts, `REPLY` in one that can hold none, and otherwise `EITHER`."""
 
 
 def write_piece(rows: pl.DataFrame, store: Store) -> str:

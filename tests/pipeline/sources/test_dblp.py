@@ -540,7 +540,7 @@ def test_every_sample_has_as_many_papers_as_a_plain_count_finds(prep, shared):
 
 
 def test_references_that_match_no_paper_are_refused(tmp_path):
-    papers = [{"id": f"W{n}", "year": 2000, "references": ["https://openalex.org/W0"]} for n in range(20)]
+    papers = [{"id": f"W{n}", "year": 2000, "references": ["https://openalex.org/W0"]} for n in range(1001)]
     with pytest.raises(InputError, match=r"no reference is to a paper in the dump.*such as 'W"):
         prepare("dblp", raw=write(tmp_path / "a.json", json.dumps(papers)), out=tmp_path / "out", **ALL)
 

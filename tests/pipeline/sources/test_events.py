@@ -219,8 +219,8 @@ def test_the_order_of_day_and_month_is_proven_or_asked_for(prep):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "has no sound row"),
-        (HEADER, "table.csv has no sound row"),
+        ("", "has no usable row"),
+        (HEADER, "table.csv has no usable row"),
         (CLEAN.encode("utf-16"), "--encoding"),
         (b"PAR1 cut short", "cannot be read as Parquet"),
         (CLEAN.replace("user", "who"), "line 1: there is no column 'user' among 'cascade', 'who'.*--user-column"),
