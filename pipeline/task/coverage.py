@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from cassubts.pipeline.events import Events
-from cassubts.pipeline.ragged import Array, bounds_of, run_starts
+from cassubts.pipeline.ragged import Array, bounds_of, offsets_of, run_starts
 from cassubts.pipeline.task.durations import DAY, format_moment
 from cassubts.pipeline.task.protocol import Protocol
 
@@ -27,6 +27,9 @@ _LONG_SILENCE = 3  # and if it lasts this many times the median silence
 _PERIODS, _NEARBY = (1, DAY, 7 * DAY), (-3, -2, -1, 1, 2, 3)  # where "usually" is measured
 _STREAM_SHARE = 0.25  # the share of cascades in a stream's parts at which other files may fill its gaps
 _BEFORE_RESTART = 2 * _HOUR
+_RECENT = 64  # the cascades, latest first, that may be missed after a moment
+_FEW_MISSED, _MANY_MISSED, _SURELY_MISSED = 1, 7, 15  # chance alone misses up to 12 on real streams
+_HABIT = 0.02  # if this share of moments miss many cascades, the data was cut again and again
 
 
 class Coverage(NamedTuple):
@@ -110,8 +113,10 @@ def _infer(
         for rows in exports:
             ends[rows] = _largest(last[rows], protocol)[0] + 1
     if protocol.clock == "seconds" and dated:
-        moment, holes = _moment_and_holes(surveys, posted, protocol)
-        for what, gaps in {"have a hole": holes, "stop and restart": _restarts(posted, last)}.items():
+        bins = surveys.group_by(bin=pl.col("first") // 2**_BIN).agg(pl.min("first"), pl.max("last"), pl.sum("active"))
+        bins = bins.sort("bin").drop("bin")
+        moment, holes = _moment_and_holes(bins, posted, protocol)
+        for what, gaps in {"have a hole": holes, "stop following its posts": _cuts(bins, posted, last, moment)}.items():
             if len(gaps.starts):
                 more = f", the first of {len(gaps.starts):,}" if len(gaps.starts) > 1 else ""
                 limits[f"The data seems to {what} at {_shown(gaps.starts[0], protocol)}{more}"] = gaps.next(posted)
@@ -166,10 +171,8 @@ def _followed(ages: Array, protocol: Protocol) -> int | None:
     return int(next((age for age in usual if least <= age <= least + 3 * spread), least))
 
 
-def _moment_and_holes(surveys: pl.DataFrame, posted: Array, protocol: Protocol) -> tuple[int, _Gaps]:
+def _moment_and_holes(bins: pl.DataFrame, posted: Array, protocol: Protocol) -> tuple[int, _Gaps]:
     """A hole is a silence at a time when reposts are usual. The moment ignores strays after a hole or a long gap."""
-    bins = surveys.group_by(bin=pl.col("first") // 2**_BIN).agg(pl.min("first"), pl.max("last"), pl.sum("active"))
-    bins = bins.sort("bin").drop("bin")
     seen = np.sort(np.concatenate([bins["last"].to_numpy(), posted]))
     trusted = seen[-1 - min(_STRAYS + len(seen) // _STRAY_SHARE, len(seen) // 2)]  # all after it may be strays
     holes = _silences(bins, seen, protocol)
@@ -210,17 +213,43 @@ def _usually_active(bins: pl.DataFrame, gaps: _Gaps, trusted: int) -> Array:
     return least
 
 
-def _restarts(posted: Array, last: Array) -> _Gaps:
-    """Return the gaps that no cascade outlives, though a crowd was alive shortly before: exports put in one file.
+def _cuts(bins: pl.DataFrame, posted: Array, last: Array, moment: int) -> _Gaps:
+    """Return the moments at which all cascades posted so far fall silent too abruptly: exports put in one file.
 
-    If most gaps that no cascade outlives are so abrupt, all count.
+    Each gap starts at such a moment, and stops at the first post that outlives it, which may be earlier.
     """
-    order = np.argsort(posted)
+    order = np.lexsort([-last, posted])
     posted, reach = posted[order], np.maximum.accumulate(last[order])
-    gaps = _Gaps(reach[:-1] + 1, posted[1:]).where(reach[:-1] < posted[1:])
-    before = gaps.starts - 1 - _BEFORE_RESTART
-    abrupt = np.searchsorted(posted, before) - np.searchsorted(np.sort(last), before) >= _CROWD
-    return gaps if 2 * abrupt.sum() > len(abrupt) else gaps.where(abrupt)
+    steps = np.flatnonzero(reach[:-1] < reach[1:])
+    ends, following = reach[steps], posted[steps + 1]
+    restart, before = ends < following, ends - _BEFORE_RESTART
+    abrupt = restart & (np.searchsorted(posted, before) - np.searchsorted(np.sort(last), before) >= _CROWD)
+    missed = _missed(posted, np.sort(last[order] - posted), steps, _awake(bins, ends, moment), moment)
+    habit = np.count_nonzero(missed > _MANY_MISSED) >= max(_STRAYS, _HABIT * len(steps))
+    cut = restart if 2 * abrupt.sum() > restart.sum() else abrupt
+    return _Gaps(ends + 1, following).where(cut | (missed > (_FEW_MISSED if habit else _SURELY_MISSED)))
+
+
+def _awake(bins: pl.DataFrame, ticks: Array, moment: int) -> Array:
+    """Return when a crowd has next been active after each tick: no cascade is missed during a quiet night."""
+    so_far = offsets_of(bins["active"].to_numpy())
+    wanted = so_far[np.searchsorted(bins["first"].to_numpy(), ticks, "right")] + _CROWD
+    awake: Array = np.append(bins["first"].to_numpy(), moment)[np.searchsorted(so_far[1:], wanted)]
+    return awake.clip(max=moment)
+
+
+def _missed(posted: Array, ages: Array, steps: Array, ends: Array, moment: int) -> Array:
+    """Return how many cascades up to each step should have outlived its end, going by the `ages` that all reach."""
+
+    def chance(rows: Array, ends: Array) -> Array:
+        shorter, within = (np.searchsorted(ages, end - posted[rows], "right") for end in (ends, moment))
+        return (rows >= 0) * (within - shorter) / len(ages)
+
+    missed = np.zeros(len(steps))
+    young = np.flatnonzero(ends - posted[steps] < ages[-1 - len(ages) // _RECENT])  # the others miss under one
+    for back in range(min(_RECENT, len(posted))):
+        missed[young] += chance(steps[young] - back, ends[young])
+    return missed
 
 
 def _round_up(ticks: Any, unit: int) -> Any:

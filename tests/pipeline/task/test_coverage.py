@@ -92,6 +92,14 @@ SHAPES = {  # how to cut the stream, and which cascades that still covers
     "own posts": (own_posts, BY_MIDNIGHT),
     "own posts and a stray": (lambda table: [stray(own_posts(table)[0]), *own_posts(table)[1:]], BY_MIDNIGHT),
     "own posts, two days": (lambda table: own_posts(table, 2), ALL),
+    "own posts until 03:00, in one file": (
+        lambda table: [table.filter(TIME - POSTED // DAY * DAY < 27 * HOUR)],
+        POSTED % DAY <= 15 * HOUR,
+    ),
+    "the first week followed for 6h, in one file": (
+        lambda table: [table.filter((POSTED > START + 7 * DAY) | (TIME - POSTED < 6 * HOUR))],
+        POSTED > START + 7 * DAY,
+    ),
     "hashed by cascade": (lambda table: parts(table, pl.col("cascade").hash() % 16), ALL),
     "hole": (lambda table: [table.filter(~TIME.is_between(*HOLE, "left"))], BESIDE_HOLE),
     "missing parts": (lambda table: parts(table.filter(~TIME.is_between(*HOLE, "left")), TIME // DAY), BESIDE_HOLE),
