@@ -37,7 +37,9 @@ def run_slow() -> Iterator[Row]:
 
 def _replay(folder: Path, api: str) -> Iterator[Row]:
     (raw := folder / "feed").mkdir()
-    _events().filter(pl.col("time") < START).write_parquet(raw / "history.parquet")
+    history = _events().filter(pl.col("time") < START)
+    for (recent,), part in history.group_by(pl.col("time") >= START - 7 * DAY):
+        part.write_parquet(raw / ("last-week.parquet" if recent else "history.parquet"))
     task = "--window", "any", "--horizon", "3d", "--min-observed", 61, "--timezone", "Asia/Shanghai"
     measure("cascade-prep", "events", "--raw", raw, "--out", folder / "shards", *task)
     measure("cascade-train", "--shards", folder / "shards", "--out", folder / "run")

@@ -42,10 +42,9 @@ def roughly(ticks: float, clock: Clock = "seconds") -> str:
     """Return a duration for people, such as 40 min."""
     if clock != "seconds":
         return format_duration(int(ticks), clock)
-    size, unit = next(
-        each for each in ((DAY, "days"), (3600, "h"), (60, "min"), (1, "s")) if ticks >= 2 * each[0] or each[0] == 1
-    )
-    return f"{max(ticks, 0) / size:,.0f} {unit}"
+    units = (DAY, "days"), (3600, "h"), (60, "min")
+    size, unit = next((each for each in units if ticks >= 3 * each[0]), (1, "s"))
+    return f"{max(ticks, 0) // size:,.0f} {unit}"
 
 
 def _card(row: dict[str, Any], times: Array, horizon: int, clock: Clock) -> Card:
@@ -54,7 +53,8 @@ def _card(row: dict[str, Any], times: Array, horizon: int, clock: Clock) -> Card
     if "low" in row:
         figures["Range"] = f"{ends[0]:,.0f} to {ends[2]:,.0f}"
     for name in [name for name in row if name.startswith("over_")]:
-        figures[f"Over {int(name.removeprefix('over_')):,}"] = f"{row[name]:.0%}"
+        size = int(name.removeprefix("over_"))
+        figures[f"Over {size:,}"] = "passed" if row["observed"] > size else f"{row[name]:.0%}"
     title = f"{row['title']} ({row['cascade_id']})" if row.get("title") else row["cascade_id"]
     remarks = "; ".join(filter(None, (row.get("why"), row["note"])))
     return Card(title, _curve(times, row["age"], horizon, ends), figures, remarks)
