@@ -39,7 +39,7 @@ def _replay(folder: Path, api: str) -> Iterator[Row]:
     (raw := folder / "feed").mkdir()
     history = _events().filter(pl.col("time") < START)
     for (recent,), part in history.group_by(pl.col("time") >= START - 7 * DAY):
-        part.write_parquet(raw / ("last-week.parquet" if recent else "history.parquet"))
+        part.write_parquet(raw / ("0-last-week.parquet" if recent else "0-history.parquet"))
     task = "--window", "any", "--horizon", "3d", "--min-observed", 61, "--timezone", "Asia/Shanghai"
     measure("cascade-prep", "events", "--raw", raw, "--out", folder / "shards", *task)
     measure("cascade-train", "--shards", folder / "shards", "--out", folder / "run")

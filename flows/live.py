@@ -56,17 +56,16 @@ def score_flow(live: LiveOptions, retrain: str | None = None) -> Scores:
         live: The keys of that job's forecast table.
         retrain: The deployment to start if the run is stale, as FLOW/NAME.
     """
-    run, archive = Run(live.run, live.device), Archive(live.out / ARCHIVE)
-    files, folders = archive.sample(SCORED_SPAN + run.protocol.horizon, SCORED_FILES), live.folders("score")
-    scores = as_task("Score", lambda: score(run, files or archive.folder, live.raw, **folders, **live.reading), True)
+    scores = as_task("Score", lambda: _score(live), retried=True)
     _show(live, "scores", scores.results.filter(pl.col("by") != "day"), "Forecasts against what happened")
-    stale = " ".join(["The run is stale.", *scores.warnings]) if scores.warnings else ""
+    which = "The run is stale." if scores.judges_this_run else "The runs before this one were stale."
+    stale = " ".join([which, *scores.warnings]) if scores.warnings else ""
     replace_file(live.out / _STALE, stale.encode())
     if stale and retrain and scores.judges_this_run:
         run_deployment(retrain, timeout=0, as_subflow=False)
         stale += f" {retrain} has been started."
     if problems := " ".join(filter(None, [_stopped(live), stale])):
-        raise InputError(f"{problems} See {folders['out'] / 'report.html'}")
+        raise InputError(f"{problems} See {live.folders('score')['out'] / 'report.html'}")
     return scores
 
 
@@ -103,6 +102,12 @@ def _refresh(live: LiveOptions) -> pl.DataFrame:
             likely = table.filter(pl.col(f"over_{live.sizes[0]}") > live.alert)
             log.info("Alerts: %s", alert(live.out / "alerts.parquet", likely, live.sizes[0], moment, oldest))
     return table
+
+
+def _score(live: LiveOptions) -> Scores:
+    run, archive = Run(live.run, live.device), Archive(live.out / ARCHIVE)
+    recent = archive.sample(SCORED_SPAN + run.protocol.horizon, SCORED_FILES)
+    return score(run, recent or archive.folder, live.raw, **live.folders("score"), **live.reading)
 
 
 def _times(shards: Shards, top: pl.DataFrame) -> list[Array]:

@@ -35,13 +35,13 @@ def main(
     import polars as pl
 
     from cassubts.flows.score import score
-    from cassubts.model.report.scores import counted, grid, verdict
+    from cassubts.model.report.scores import counted, grid, key, verdict
 
     scores = score(run, forecasts, raw, out=out, until=until, level=level, skip_bad_lines=skip_bad_lines, **reader)
     print(counted(scores))
     if len(scores.scored):
         table = grid(scores.results.filter(pl.col("by").is_in(["all", "cohort", "age"])))
         rows = [[each if isinstance(each, str) else f"{each.text} {each.aside}" for each in row] for row in table.rows]
-        print(shell.text_table([table.header, *rows]), table.caption, sep="\n")
+        print(shell.text_table([table.header, *rows]), key(scores.results), sep="\n")
     finding = verdict(scores)
     print(f"{finding.claim} {finding.evidence}\nThe report is {out / 'report.html'}")

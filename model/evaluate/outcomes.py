@@ -35,13 +35,14 @@ class Scores:
 
     @cached_property
     def results(self) -> pl.DataFrame:
-        """A row for all forecasts, for each age, for each day and, if they have any, for each band of chance."""
+        """A row for all forecasts, and for those of the training cohort at each age, day and band of chance."""
         rows, protocol = self._rows, self.run.protocol
         chances = [name for name in self.scored.columns if name.startswith("over_")]
         summary = [
             pl.len().alias("forecasts"),
             pl.col("cascade_id").n_unique().alias("cascades"),
-            pl.col("^(promised_)?(msle|bias|coverage|below|above)$").mean(),
+            pl.col("^(msle|bias|coverage|below|above)$").mean(),
+            pl.when(pl.col("cohort").all()).then(pl.col("^promised_.*$").mean()),
             *(each for name in chances for each in _calibration(name)),
         ]
         groups = {"all": (pl.lit(0), pl.lit("all"))}
@@ -50,8 +51,10 @@ class Scores:
         groups |= {"age": _age_groups(protocol), "day": (_day(protocol),) * 2}
         for name in chances:
             groups[name] = _bands(_undecided(name), _CHANCES, [f"from {chance:.0%}" for chance in _CHANCES])
+        inside = rows.filter("cohort") if rows["cohort"].any() else rows
         return pl.concat(
-            rows.with_columns(order=order, group=label)
+            (rows if by in ("all", "cohort") else inside)
+            .with_columns(order=order, group=label)
             .drop_nulls("order")
             .group_by("order", "group")
             .agg(summary)
@@ -127,8 +130,11 @@ class Scores:
         if "note" in rows.columns:
             cohort &= ~pl.col("note").cast(pl.String).str.contains("outside the training cohort").fill_null(False)
         by_age = self._promise.group_by("age").agg(pl.col("^(msle|bias|coverage)$").mean()).sort("age")
+        if len(by_age):  # at the horizon nothing is left to forecast
+            last = by_age.tail(1).with_columns(age=protocol.horizon, msle=0.0)
+            by_age = pl.concat([by_age, last], how="vertical_relaxed")
         promised = {
-            f"promised_{name}": pl.when(cohort).then(pl.Series(np.interp(_log(rows), _log(by_age), by_age[name])))
+            f"promised_{name}": np.interp(_log(rows), _log(by_age), by_age[name])
             for name in by_age.columns[1:]
             if name in rows.columns and len(by_age)
         }

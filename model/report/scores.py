@@ -17,7 +17,8 @@ _FATES = {
     "missing": "of posts that the data lacks",
 }
 _MEASURES = {"msle": "MSLE", "bias": "Bias", "coverage": "In range", "below": "Below", "above": "Above"}
-_TITLES = {"cohort": "Inside and outside the training cohort", "age": "By age", "day": "By day"}
+_TITLES = {"age": "By age", "day": "By day"}
+_CALIBRATED = "The last two columns should agree. Forecasts of cascades that had already passed are left out."
 
 
 def counted(scores: Scores) -> str:
@@ -47,9 +48,19 @@ def grid(results: pl.DataFrame, label: str = "") -> Grid:
         return Cell(shown(name, row[name]), "" if promised is None else f"({shown(name, promised)})")
 
     names = [name for name in _MEASURES if name in results.columns]
-    rows = [[row["group"], f"{row['forecasts']:,}", *(cell(row, name) for name in names)] for row in results.to_dicts()]
-    key = "In brackets: what the run promised at those ages. Bias is in log2, and positive if forecasts were too high."
-    return Grid([label, "Forecasts", *(_MEASURES[name] for name in names)], rows, key)
+    rows = [
+        [row["group"].replace(" to ", "–"), f"{row['forecasts']:,}", *(cell(row, name) for name in names)]
+        for row in results.to_dicts()
+    ]
+    return Grid([label, "Forecasts", *(_MEASURES[name] for name in names)], rows)
+
+
+def key(results: pl.DataFrame) -> str:
+    split = "\nInside and outside mean the training cohort, and the further rows are of those inside."
+    return (
+        "In brackets: what the run promised at those ages. Bias is in log2, and positive if forecasts were too high."
+        + split * ("inside" in results["group"])
+    )
 
 
 def page(scores: Scores) -> str:
@@ -59,14 +70,16 @@ def page(scores: Scores) -> str:
         "Data until": format_moment(scores.cascades.moment, run.protocol.clock, run.protocol.timezone),
         **({"Ranges": f"meant to hold {scores.level:.0%}"} if "coverage" in results.columns else {}),
     }
-    summary: list[Block] = [verdict(scores), counted(scores), grid(results.filter(by="all")), Facts(facts)]
+    overall = pl.col("by").is_in(["all", "cohort"])
+    summary: list[Block] = [verdict(scores), counted(scores), grid(results.filter(overall)), key(results), Facts(facts)]
     sections = [Section("Summary", summary)]
-    for (by,), rows in results.filter(pl.col("by") != "all").group_by("by", maintain_order=True):
+    for (by,), rows in results.filter(~overall).group_by("by", maintain_order=True):
         if by in _TITLES:
             trend = [_trend(rows, name) for name in ("msle", "coverage") if name in rows.columns and len(rows) > 2]
             sections.append(Section(_TITLES[by], [*trend * (by == "day"), grid(rows, by.title())]))
         else:
-            sections.append(Section(f"Chance of passing {int(by.removeprefix('over_')):,}", [_calibration(rows, by)]))
+            blocks: list[Block] = [_calibration(rows, by), _CALIBRATED]
+            sections.append(Section(f"Chance of passing {int(by.removeprefix('over_')):,}", blocks))
     return render("Forecasts against what happened", str(run.protocol), sections)
 
 
@@ -75,8 +88,7 @@ def _calibration(rows: pl.DataFrame, name: str) -> Grid:
     cells = [
         [band, f"{count:,}", f"{of:,}", f"{chance:.1%}", f"{share:.1%}"] for band, count, of, chance, share in bands
     ]
-    key = "The last two columns should agree. Forecasts of cascades that had already passed are left out."
-    return Grid(["Chance given", "Forecasts", "Cascades", "Mean chance", "Happened"], cells, key)
+    return Grid(["Chance given", "Forecasts", "Cascades", "Mean chance", "Happened"], cells)
 
 
 def _trend(days: pl.DataFrame, name: str) -> Block:
