@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from cassubts.model.evaluate.backtest_options import shorter_horizon
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import Array, run_starts
 from cassubts.pipeline.shards.cascades import Cascades
 from cassubts.pipeline.shards.ids import hash_ids
-from cassubts.pipeline.task.durations import UNITS, Clock
 
 _MOST_QUERIES = 100_000
 _LEAST_CLOSED = 3  # cascades
@@ -38,25 +38,16 @@ def askable(cascades: Cascades, rows: Array, ages: Array) -> Array:
     return (ages < followed) & (observed >= protocol.min_observed) & (observed <= (protocol.max_observed or np.inf))
 
 
-def round_down(ticks: int, clock: Clock) -> int:
-    """Return a whole number of the largest unit that fits."""
-    return next(ticks - ticks % size for size in UNITS[clock].values() if size <= ticks)
-
-
 def require_closed(cascades: Cascades, rows: Array) -> None:
     """Refuse queries of which too few were followed to the horizon, and say what would do."""
     protocol, followed = cascades.protocol, cascades.table["followed"].to_numpy()
     closed = int((followed[rows[run_starts(rows)]] >= protocol.horizon).sum())
     if closed >= _LEAST_CLOSED:
         return
-    horizon, longest = protocol.duration(protocol.horizon), np.sort(followed)[-_LEAST_CLOSED:]
-    if len(longest) < _LEAST_CLOSED or longest[0] >= protocol.horizon or longest[0] < 2:
-        raise InputError(
-            f"Only {closed} cascades were followed for {horizon} and had {protocol.min_observed} events or more before "
-            f"then, too few to train on: give more data, or prepare it with a lower --min-observed."
-        )
-    covered, third = (protocol.duration(round_down(max(int(longest[0]) // each, 2), protocol.clock)) for each in (1, 3))
+    horizon = protocol.duration(protocol.horizon)
+    if (followed >= protocol.horizon).sum() < _LEAST_CLOSED:
+        raise InputError(f"The data is too short to learn growth up to {horizon}. {shorter_horizon(cascades)}")
     raise InputError(
-        f"The data is too short to learn growth up to {horizon}: it follows its first cascades for only "
-        f"{covered}. Give more data, or prepare it with --horizon {third}, which leaves room for a backtest too."
+        f"Only {closed} cascades were followed for {horizon} and had {protocol.min_observed} events or more before "
+        "then, too few to train on: give more data, or prepare it with a lower --min-observed."
     )

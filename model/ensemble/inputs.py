@@ -103,7 +103,8 @@ class AnyAgeReader:
 
     def read(self, view: View) -> Iterator[tuple[View, Inputs]]:
         assert view.cascades is not None
-        reader = replace(self, history=self.history and self.history.extended(view.cascades))
+        history = self.history and self.history.extended(view.cascades, map(Observed.of, parts_of(view)))
+        reader = replace(self, history=history)
         for part in parts_of(view):
             observed = Observed.of(part)
             inputs = scaled(reader._table(part, observed), self.scaler, observed.ages)

@@ -1,5 +1,6 @@
 """Records by user and time, sorted so that what a user had done by any moment takes one binary search."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ def key_of(users: ArrayLike, times: ArrayLike) -> Array:
     )
 
 
-def earlier(keys: Array, ticks: Array | int) -> Array:
+def _earlier(keys: Array, ticks: Array | int) -> Array:
     return keys - np.minimum(keys & _TIME, np.asarray(ticks, np.uint64))
 
 
@@ -30,25 +31,41 @@ class Ledger(NamedTuple):
 
     @classmethod
     def of(cls, keys: Array, values: Array | None = None) -> Self:
-        """Sort records, whose `values` are [records, values]."""
+        """Sort records, whose `values` are [records, values]. Those with one key go by their last value."""
         if values is None:
             return cls(np.sort(keys), np.zeros((len(keys) + 1, 0), np.int32))
         order, sums = np.argsort(keys), np.zeros((len(keys) + 1, values.shape[1]), values.dtype)
+        keys = keys[order]
+        same = keys[1:] == keys[:-1]
+        tied = np.flatnonzero(np.r_[False, same] | np.r_[same, False]) if same.any() else order[:0]
+        order[tied] = order[tied][np.lexsort((values[order[tied], -1], keys[tied]))]
         np.cumsum(values.take(order, 0), 0, out=sums[1:])
-        return cls(keys[order], sums)
+        return cls(keys, sums)
 
     def since(self, time: int) -> Self:
         """Forget the records before `time`."""
         kept = self.keys & _TIME >= key_of(0, time)
         return self.of(self.keys[kept], np.diff(self.sums, axis=0)[kept])
 
-    def totals(self, starts: Array, ends: Array) -> Array:
-        """Return the number of records from each key up to another, and then their sums, on a new first axis."""
-        first, last = np.searchsorted(self.keys, starts), np.searchsorted(self.keys, ends)
-        sums = self.sums.take(last, 0) - self.sums.take(first, 0)
-        return np.concatenate([(last - first)[None], np.moveaxis(sums, -1, 0)])
+    def totals(self, keys: Array, lengths: Sequence[Array | int]) -> Array:
+        """Return the number of records in stretches before each key, and their sums, as [lengths, 1 + values, keys].
 
-    def last_values(self, starts: Array, ends: Array, count: int) -> Array:
-        """Return the last value of the last `count` records between two keys, the latest first, and 0 past them."""
-        first, last = np.searchsorted(self.keys, starts), np.searchsorted(self.keys, ends)
+        Most users have few records, so a start is searched for only where that of the stretch before will not do.
+        """
+        found = np.zeros((len(lengths), 1 + self.sums.shape[1], len(keys)), np.result_type(self.sums, np.int32))
+        if not len(self.keys):
+            return found
+        last = np.searchsorted(self.keys, keys)
+        first, ends = last.copy(), self.sums.take(last, 0)
+        for totals, length in zip(found, lengths, strict=True):
+            starts = _earlier(keys, length)
+            before, inside = (self.keys.take(each, mode="clip") for each in (first - 1, first))
+            moved = np.flatnonzero((before >= starts) | (inside < starts))
+            first[moved] = np.searchsorted(self.keys, starts[moved])
+            totals[0], totals[1:] = last - first, (ends - self.sums.take(first, 0)).T
+        return found
+
+    def last_values(self, keys: Array, length: int, count: int) -> Array:
+        """Return the last value of the last `count` records in a stretch before each key, the latest first, or 0."""
+        first, last = np.searchsorted(self.keys, _earlier(keys, length)), np.searchsorted(self.keys, keys)
         return -np.diff(self.sums[np.maximum(last[:, None] - np.arange(count + 1), first[:, None]), -1])

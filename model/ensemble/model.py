@@ -22,7 +22,7 @@ from cassubts.pipeline.task.protocol import SIDE_COLUMNS
 if TYPE_CHECKING:
     from cassubts.model.ensemble.window import WindowReader
 
-_WEIGHTS = {"trees": 0.4, "network": 0.6}
+_WEIGHTS = {"trees": 0.5, "network": 0.5}
 _WEIGHTS_WITH_PROCESS = {"trees": 0.27, "network": 0.18, "process": 0.55}
 _USERS_WEIGHT = 0.65  # the process's user effects are a correction, and not a forecast
 

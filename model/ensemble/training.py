@@ -41,7 +41,7 @@ def fit_network(
         return logits.log_softmax(1), centres, scales, wanted
 
     held = [cascade % _NETWORKS == number % (cascade[-1] + 1) for number in range(_NETWORKS)]
-    steps = int(np.clip(epochs * (cascade[-1] + 1) / _BATCH, min(_STEPS[0], 10 * epochs), _STEPS[1]))
+    steps = int(np.clip(epochs * max(cascade[-1] + 1, queries / 4) / _BATCH, min(_STEPS[0], 10 * epochs), _STEPS[1]))
     drawn = np.stack([rng.choice(np.flatnonzero(~out | out.all()), (steps, _BATCH)) for out in held], 1)
     drawn_marks = np.where(rng.random(drawn.shape) < _EARLIER, rng.integers(marks, size=drawn.shape), marks - 1)
     learned = {name: each for name, each in weights.items() if each.requires_grad}

@@ -107,8 +107,8 @@ class WindowReader:
         for role, ledger in self.history.items():
             matrix = inputs.incidence[role]
             owner = np.repeat(np.arange(len(inputs)), np.diff(matrix.indptr))
-            totals = ledger.totals(key_of(matrix.indices, LONG_AGO), key_of(matrix.indices, moments[owner]))
-            count, *sums = totals[1:].astype(np.float32)
+            totals = ledger.totals(key_of(matrix.indices, moments[owner]), [2**32])
+            count, *sums = totals[0, 1:].astype(np.float32)
             shrunk = [each / (count + _SHRINKAGE) for each in (count, *sums)]
             often, trust, *means = (
                 np.bincount(owner, matrix.data**2 * each, len(inputs)) for each in (np.log1p(count), *shrunk)

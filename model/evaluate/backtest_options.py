@@ -120,10 +120,16 @@ def _remedy(cascades: "Cascades") -> str:
     protocol = cascades.protocol
     if origins := _usual_origins(cascades, protocol.horizon):
         return f"Give later origins, such as --origins '{','.join(origin_name(each, protocol) for each in origins)}'."
+    return shorter_horizon(cascades)
+
+
+def shorter_horizon(cascades: "Cascades") -> str:
+    """Say which horizon the data is long enough for, with room for a forward score."""
+    protocol = cascades.protocol
     for horizon in _round_lengths(protocol.horizon - 1, protocol):
         if horizon > 1 and _usual_origins(cascades, horizon):
             return f"Prepare it again with --horizon {protocol.duration(horizon)}, which would do."
-    return "No horizon would do: a backtest needs more cascades, posted at different times."
+    return "No horizon would do: it needs more cascades, posted at different times."
 
 
 def _round_lengths(most: int, protocol: Protocol) -> Sequence[int]:

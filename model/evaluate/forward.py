@@ -9,11 +9,12 @@ import polars as pl
 from cassubts.model.evaluate.metrics import score_part
 from cassubts.model.forecast_table import forecast_table
 from cassubts.model.interface import Model
-from cassubts.model.queries import askable, round_down
+from cassubts.model.queries import askable
 from cassubts.model.target import to_count
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards.cascades import Cascades
+from cassubts.pipeline.task.durations import UNITS
 
 _AGES = 1 / 64, 1 / 16, 1 / 4, 1 / 2, 3 / 4, 0.9  # shares of the horizon
 _HELD_OUT = 0.2  # of the closed cascades, the latest
@@ -52,7 +53,9 @@ def score_any_age(
 def _forecasts(model: Model, cascades: Cascades, rows: Array, since: int, level: float) -> pl.DataFrame:
     """Ask these cascades at each age of a fixed ladder that they reached from `since` on."""
     protocol = cascades.protocol
-    ladder = np.unique([round_down(max(int(share * protocol.horizon), 1), protocol.clock) for share in _AGES])
+    ticks = [max(int(share * protocol.horizon), 1) for share in _AGES]
+    units = UNITS[protocol.clock].values()
+    ladder = np.unique([next(age - age % unit for unit in units if unit <= age) for age in ticks])
     ages = np.tile(ladder, (len(rows), 1))
     kept = askable(cascades, rows, ages) & (cascades.table["posted"].to_numpy()[rows, None] + ages >= since)
     rows, ages = rows[np.nonzero(kept)[0]], ages[kept]

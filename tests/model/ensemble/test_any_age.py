@@ -118,7 +118,8 @@ def test_stored_and_newer_history_give_what_the_whole_data_gives(run, cascades, 
     rows = np.arange(len(cascades.until(ORIGIN)), len(cascades), 9)
     stored, view = run.model.reader.history, cascades.view(rows, HOUR)
     whole = history.History.fit(view.cascades)
-    both, observed = stored.extended(view.cascades), inputs.Observed.of(view)
+    observed = inputs.Observed.of(view)
+    both = stored.extended(view.cascades, [observed])
     ours, theirs = both.features(observed, view), whole.features(observed, view)
     for name in ours:
         if not ("soon" in name or "finished" in name) or "known" in name:  # the rest rest on what each took as usual
@@ -170,9 +171,9 @@ def test_stored_history_is_bounded(cascades, monkeypatch):
 
 
 def test_data_too_short_for_the_horizon_is_told_one_that_would_do(prepared, tmp_path):
-    with pytest.raises(InputError, match=r"too short to learn growth up to 3d.* --horizon 15h"):
+    with pytest.raises(InputError, match=r"too short to learn growth up to 3d.* --horizon 24h"):
         train(prepared(START + 2 * DAY, horizon="3d"), out=tmp_path)
-    assert "forward" in train(prepared(START + 2 * DAY, horizon="15h"), out=tmp_path, epochs=1).metrics
+    assert "forward" in train(prepared(START + 2 * DAY, horizon="24h"), out=tmp_path, epochs=1).metrics
 
 
 def test_a_model_for_one_window_is_refused(prepared, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 from cassubts.model.ensemble.boosting import Forest
 from cassubts.model.ensemble.curve import between_marks, marks_of
 from cassubts.model.ensemble.explain import Explainer
-from cassubts.model.ensemble.ledger import Ledger, earlier, key_of
+from cassubts.model.ensemble.ledger import Ledger, key_of
 from cassubts.model.ensemble.mixture import Mixture
 from cassubts.model.target import to_log
 from cassubts.model.trees import Trees, TreeSettings
@@ -15,10 +15,17 @@ def test_a_ledger_sums_a_users_records_before_a_moment_even_if_its_sums_wrap():
     users, times, values = rng.integers(5, size=500), rng.integers(-50, 50, 500), rng.integers(2**24, size=500)
     ledger = Ledger.of(key_of(users, times), values[:, None].astype(np.int32))
     for user, moment in [(0, -50), (3, 0), (4, 50), (7, 10)]:
-        key, chosen = key_of([user], moment), (users == user) & (times < moment) & (times >= moment - 30)
-        assert ledger.totals(earlier(key, 30), key)[:, 0].tolist() == [chosen.sum(), values[chosen].sum()]
-        recent = (users == user) & (times < moment) & (times >= -10)
-        assert ledger.since(-10).totals(earlier(key, 2**40), key)[1] == values[recent].sum()
+        key, own = key_of([user], moment), (users == user) & (times < moment)
+        chosen = [own & (times >= moment - length) for length in (30, 1, 60)]
+        expected = [[each.sum(), values[each].sum()] for each in chosen]
+        assert ledger.totals(key, [30, 1, 60])[..., 0].tolist() == expected
+        assert ledger.since(-10).totals(key, [2**40])[0, 1] == values[own & (times >= -10)].sum()
+
+
+def test_the_last_records_do_not_depend_on_the_order_in_which_they_came():
+    values = np.random.default_rng(0).permutation(100).astype(np.int32)
+    ledger = Ledger.of(key_of(values % 2, 5), values[:, None])
+    assert ledger.last_values(key_of([0, 1, 2], 6), 10, 3).tolist() == [[98, 96, 94], [99, 97, 95], [0, 0, 0]]
 
 
 @pytest.mark.parametrize("outputs", [(), (3,)])
