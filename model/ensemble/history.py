@@ -32,7 +32,7 @@ Records = dict[str, tuple[Array, ...]]
 """For each ledger, its keys and then any values."""
 
 _MEMORY = 64  # horizons: no feature looks further back
-_MOST_READ, _MOST_STORED = 12_000_000, 3_000_000  # events; past these, history follows a share of the cascades
+_MOST_READ, _MOST_STORED = 8_000_000, 3_000_000  # events; past these, history follows a share of the cascades
 _LAST = 16  # the users, and the references, that a query looks up
 _UNIT = 64  # values are kept in whole 64ths, so that their sums do not depend on their order
 _SIDE = 64  # of the grid of age and pace

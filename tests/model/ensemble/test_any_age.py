@@ -171,9 +171,9 @@ def test_stored_history_is_bounded(cascades, monkeypatch):
 
 
 def test_data_too_short_for_the_horizon_is_told_one_that_would_do(prepared, tmp_path):
-    with pytest.raises(InputError, match=r"too short to learn growth up to 3d.* --horizon 24h"):
+    with pytest.raises(InputError, match=r"too short to learn growth up to 3d.* --horizon 12h"):
         train(prepared(START + 2 * DAY, horizon="3d"), out=tmp_path)
-    assert "forward" in train(prepared(START + 2 * DAY, horizon="24h"), out=tmp_path, epochs=1).metrics
+    assert "forward" in train(prepared(START + 2 * DAY, horizon="12h"), out=tmp_path, epochs=1).metrics
 
 
 def test_a_model_for_one_window_is_refused(prepared, tmp_path):
