@@ -87,8 +87,9 @@ def find_posts(rows: pl.DataFrame, cascades: int) -> pl.DataFrame:
 def _not_posts(rows: pl.DataFrame, posts: pl.DataFrame, cascades: int) -> Array:
     """Return the cascades in which earlier reposts show that the real post is missing. One slip of a clock does not.
 
-    Either two reposts come a minute or more before the seeming post, or the parent of an early one is a rival to its
-    author: named as often, or more often if no repost is strictly earlier.
+    A repost a minute or more before the seeming post needs a witness: a second one that is no later than the post, or
+    an answer to its author. Or an early repost's parent is a rival to the poster: named as often, or more often if no
+    repost is strictly earlier.
     """
     cascade, posted = rows["cascade"].to_numpy(), np.full(cascades, -_NEVER)
     posted[posts["cascade"].to_numpy()] = posts["time"].to_numpy()
@@ -98,5 +99,8 @@ def _not_posts(rows: pl.DataFrame, posts: pl.DataFrame, cascades: int) -> Array:
     table = table.with_columns(named=pl.len().over("cascade", "parent"), of_root=(parent == pl.col("root")))
     rival_named = pl.col("named").filter((lead >= 0) & ~pl.col("of_root")).max()
     rival = rival_named + (lead > 0).any() > pl.col("of_root").sum()
-    found = table.group_by("cascade").agg(lost=rival | ((lead >= MINUTE).sum() > 1))
+    early, user = lead >= MINUTE, pl.col("user").cast(pl.String)
+    second = early.any() & (((lead >= 0) & pl.col("reply")).sum() > 1)
+    answered = (early & (user != pl.col("root")) & user.is_in(parent.implode())).any()
+    found = table.group_by("cascade").agg(lost=rival | second | answered)
     return found.filter("lost")["cascade"].to_numpy()

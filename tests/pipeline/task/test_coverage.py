@@ -228,6 +228,8 @@ def test_a_few_rows_are_judged_too(prep):
         (["x bo 01-31T21:00"], True),
         (["x ann 01-31T21:59:58", "y ann 01-31T21:59:59"], True),
         (["x ann 01-31T21:00", "y ann 01-31T21:10"], False),
+        (["x ann 01-31T21:00", "y ann 01-31T22:00"], False),
+        (["x ann 01-31T21:00", "y x 01-31T22:30"], False),
         (["x zed 01-31T21:00", "y zed 01-31T22:30"], False),
     ],
 )
