@@ -186,7 +186,7 @@ def test_work_and_results_pickle_small(table, tmp_path, small_blocks):
     sizes = []
 
     class Distant(Runner):
-        def run_all(self, tasks):
+        def run_all(self, tasks, processes=False):
             for work, block in tasks:
                 for result in super().run_all([(pickle.loads(sent := pickle.dumps(work)), block)]):
                     sizes.extend([len(sent), len(pickle.dumps(result))])
