@@ -121,7 +121,7 @@ def train(
     asked.check()
     require_device(asked.device)
     shards = shards if isinstance(shards, Shards) else Shards(shards)
-    protocol, began = shards.protocol, time.perf_counter()
+    protocol = shards.protocol
     asked = asked.for_protocol(protocol)
     fitting = Fitting(int(asked.seed), progress, keep_interrupted)
     if asked.resume and asked.out is not None:
@@ -134,7 +134,6 @@ def train(
         "target": protocol.target,
         **({"level": LEVEL} if fitted.gives_ranges else {}),
         **scores,
-        "seconds": time.perf_counter() - began,
         "interrupted": fitting.interrupted,
         "facts": fitted.facts,
     }
@@ -178,14 +177,14 @@ def fit_model(cascades: Cascades, asked: TrainOptions, fitting: Fitting) -> Mode
 
 
 def _at_any_age(shards: Shards, asked: TrainOptions, fitting: Fitting) -> _Trained:
-    cascades = shards.any_age()
+    cascades, began = shards.any_age(), time.perf_counter()
     model = fit_model(cascades, asked, fitting)
     scoring = Fitting(fitting.seed, lambda what, share: fitting.progress(f"Forward score: {what}", share))
     predictions, scores = score_any_age(model, cascades, LEVEL, lambda earlier: fit_model(earlier, asked, scoring))
     rows = np.arange(len(cascades))
     most = cascades.count_before(rows, np.full(len(rows), shards.protocol.horizon - 1)).max()
     learned = {"most_observed": int(most), "cascades": len(cascades), "moment": int(cascades.moment)}
-    return model, predictions, {**scores, "hindsight": False}, learned
+    return model, predictions, {**scores, "hindsight": False, "seconds": time.perf_counter() - began}, learned
 
 
 def _at_window(shards: Shards, asked: TrainOptions, fitting: Fitting) -> _Trained:
@@ -193,14 +192,16 @@ def _at_window(shards: Shards, asked: TrainOptions, fitting: Fitting) -> _Traine
     if not (len(shards.rows("train")) and len(shards.rows("val"))):
         raise InputError(f"{shards.path} has only {len(shards)} cascades, too few to fill train and val: prepare more.")
     model = model_class(asked.model)(asked.chosen_settings(), protocol, asked.device)
-    known = np.union1d(shards.rows("train"), shards.rows("val"))
+    known, began = np.union1d(shards.rows("train"), shards.rows("val")), time.perf_counter()
     model.fit(shards.view(known), shards.labels(known), fitting)
+    seconds = time.perf_counter() - began
     fitting.progress("Scoring", 1.0)
     predictions = cascades.select("cascade_id", "split", "growth").hstack(forecast_table(model, shards.view(), LEVEL))
     posted, train = cascades["posted"].to_numpy(), cascades.filter(split="train")
     hindsight = (posted[shards.rows("test")] + protocol.window < posted[known].max() + protocol.horizon).any()
     learned = {"most_observed": train["observed"].max(), "cascades": len(train)}
-    return model, predictions, {**score_splits(predictions, protocol.target), "hindsight": bool(hindsight)}, learned
+    scores = {**score_splits(predictions, protocol.target), "hindsight": bool(hindsight), "seconds": seconds}
+    return model, predictions, scores, learned
 
 
 def recipe(shards: Shards, asked: TrainOptions) -> Record:

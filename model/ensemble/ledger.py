@@ -24,6 +24,10 @@ def _earlier(keys: Array, ticks: Array | int) -> Array:
     return keys - np.minimum(keys & _TIME, np.asarray(ticks, np.uint64))
 
 
+def _running(values: Array) -> Array:
+    return np.cumulative_sum(values, axis=0, dtype=values.dtype, include_initial=True)
+
+
 class Ledger(NamedTuple):
     keys: Array
     sums: Array
@@ -34,18 +38,17 @@ class Ledger(NamedTuple):
         """Sort records, whose `values` are [records, values]. Those with one key go by their last value."""
         if values is None:
             return cls(np.sort(keys), np.zeros((len(keys) + 1, 0), np.int32))
-        order, sums = np.argsort(keys), np.zeros((len(keys) + 1, values.shape[1]), values.dtype)
+        order = np.argsort(keys)
         keys = keys[order]
         same = keys[1:] == keys[:-1]
         tied = np.flatnonzero(np.r_[False, same] | np.r_[same, False]) if same.any() else order[:0]
         order[tied] = order[tied][np.lexsort((values[order[tied], -1], keys[tied]))]
-        np.cumsum(values.take(order, 0), 0, out=sums[1:])
-        return cls(keys, sums)
+        return cls(keys, _running(values.take(order, 0)))
 
     def since(self, time: int) -> Self:
         """Forget the records before `time`."""
         kept = self.keys & _TIME >= key_of(0, time)
-        return self.of(self.keys[kept], np.diff(self.sums, axis=0)[kept])
+        return self._replace(keys=self.keys[kept], sums=_running(np.diff(self.sums, axis=0)[kept]))
 
     def totals(self, keys: Array, lengths: Sequence[Array | int]) -> Array:
         """Return the number of records in stretches before each key, and their sums, as [lengths, 1 + values, keys].
