@@ -1,6 +1,7 @@
 """Forecasting by command and with the run loaded, at a fixed window and at any age; and scoring the forecasts."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -58,6 +59,47 @@ def run_real() -> Iterator[Row]:
         yield Row("`cascade-predict` on the last ten days", str(_command(folder, feed, moment)))
         yield _loaded("the same", folder, feed, moment, 11)
         yield _score(folder, raw, "2024-01-01")
+
+
+def run_feed_slow() -> Iterator[Row]:
+    """`cascade-predict --cache` after one new file, in a folder that holds the forum's two years, or ten times that."""
+    raw = real("forum/events.parquet")
+    events = pl.read_parquet(raw).with_columns(pl.col("cascade").cast(pl.Int64))
+    now = events["time"].max() // DAY * DAY - 7 * DAY
+    with TemporaryDirectory() as scratch:
+        folder, costs = Path(scratch), []
+        _train(folder, "events", raw, "--horizon", "3d", "--min-observed", 61, "--until", _day(now))
+        for name, period, copies in (("daily", DAY, 1), ("daily, ten times the history", DAY, 10), ("hourly", 3600, 1)):
+            (feed := folder / name).mkdir()
+            for copy in range(copies):
+                earlier = pl.col("time") - copy * 730 * DAY, pl.col("cascade") + copy * 10**9
+                _deliver(events.filter(pl.col("time") < now).with_columns(earlier), feed, period)
+            places = (
+                "--run",
+                folder / "run",
+                "--raw",
+                feed,
+                "--out",
+                folder / "now.csv",
+                "--cache",
+                folder / f"{name}-cache",
+            )
+            measure("cascade-predict", *places)
+            after = []
+            for hour in range(now, now + 3 * 3600, 3600):
+                _deliver(events.filter(pl.col("time").is_between(hour, hour + 3600, "left")), feed, 3600)
+                after.append(measure("cascade-predict", *places))
+            costs.append(min(after))
+            yield against(f"{len(list(feed.iterdir())):,} files, {name}", costs[-1], costs[0], "3 s, 1.5")
+
+
+def _day(tick: int) -> str:
+    return f"{datetime.fromtimestamp(tick, UTC):%F}"
+
+
+def _deliver(events: pl.DataFrame, feed: Path, period: int) -> None:
+    for (start,), rows in events.group_by(start=pl.col("time") // period * period):
+        rows.write_csv(feed / f"{start}.csv")
 
 
 def _lines(count: int) -> list[str]:

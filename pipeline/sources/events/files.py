@@ -54,7 +54,8 @@ def _groups(raws: list[RawFile]) -> Iterator[list[RawFile]]:
     start = size = 0
     for stop, raw in enumerate(raws, 1):
         size += raw.size
-        if size >= _GROUP_BYTES or int(raw.digest[-4:], 16) % _GROUP_FILES == 0 or stop == len(raws):
+        before_large = stop == len(raws) or raws[stop].size >= _GROUP_BYTES  # an old one must not join new ones
+        if before_large or size >= _GROUP_BYTES or int(raw.digest[-4:], 16) % _GROUP_FILES == 0:
             yield raws[start:stop]
             start, size = stop, 0
 
