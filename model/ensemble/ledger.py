@@ -25,7 +25,9 @@ def _earlier(keys: Array, ticks: Array | int) -> Array:
 
 
 def _running(values: Array) -> Array:
-    return np.cumulative_sum(values, axis=0, dtype=values.dtype, include_initial=True)
+    sums = np.zeros((len(values) + 1, values.shape[1]), values.dtype)
+    np.cumsum(values, 0, out=sums[1:])
+    return sums
 
 
 class Ledger(NamedTuple):
