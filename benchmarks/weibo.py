@@ -61,8 +61,8 @@ def run_shapes() -> Iterator[Row]:
     raw.unlink()
 
 
-def _line(name: int, entries: list[str]) -> str:
-    return f"{name}\t0\t{FIRST_POST}\t{len(entries) + 1}\t0:0 {' '.join(entries)}\n"
+def _line(name: int, events: list[str]) -> str:
+    return f"{name}\t0\t{FIRST_POST}\t{len(events) + 1}\t0:0 {' '.join(events)}\n"
 
 
 def _shapes() -> dict[str, Iterable[str]]:

@@ -55,17 +55,17 @@ def _read(protocol: Protocol, stored: Path, numbers: range) -> Events:
     models = {"ic": independent_cascade(reader["probability"]), "lt": linear_threshold(reader["threshold"])}
     chosen = list(models) if reader["spread"] == "both" else [reader["spread"]]
     cascades: list[pl.DataFrame] = []
-    entries: list[pl.DataFrame] = []
+    events: list[pl.DataFrame] = []
     for turn, name in enumerate(chosen):
         rng = np.random.default_rng([protocol.seed, numbers.start, turn])
         own = pl.Series(numbers[turn :: len(chosen)], dtype=pl.Int64)
         seeds = rng.integers(len(network), size=len(own))
         adoptions = spread(network, seeds, models[name], protocol.horizon, rng)
-        entries.append(adoptions.with_columns((pl.col("cascade") + sum(map(len, cascades))).cast(pl.UInt32)))
+        events.append(adoptions.with_columns((pl.col("cascade") + sum(map(len, cascades))).cast(pl.UInt32)))
         cascades.append(pl.DataFrame({"cascade_id": f"{name}-" + own.cast(pl.String), "root": seeds}))
     return Events(
         pl.concat(cascades).with_columns(pl.col("root").cast(pl.String), posted=pl.lit(0, pl.Int64)),
-        pl.concat(entries),
+        pl.concat(events),
         names=lambda events: events["user", "parent"].cast(pl.String),
     )
 
