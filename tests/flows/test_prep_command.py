@@ -53,7 +53,7 @@ def test_with_no_server_and_a_local_cluster_nothing_leaves_loopback(command, sha
     done = command("--prefect", "--dask", "local")
     assert (done.returncode, done.stderr) == (0, "") and "Shards are in" in done.stdout
     assert Shards(tmp_path / "out").manifest == Shards(shard_folder).manifest
-    assert (tmp_path / "prefect" / "prefect.db").exists()
+    assert (tmp_path / "prefect" / "cassubts.db").exists()
 
 
 def test_the_missing_extra_is_named(monkeypatch):

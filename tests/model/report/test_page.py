@@ -16,15 +16,14 @@ def texts(drawn):
 def test_text_stays_text_in_every_block():
     drawn = picture(lambda figure: figure.subplots(), ODD)
     grid = Grid([ODD, ODD], [[ODD, Cell(ODD, ODD, strong=True)]], ODD)
-    page = render(
-        ODD, ODD, [Section(ODD, [ODD, Note(ODD), Finding(ODD, ODD, ODD, ODD), grid, Facts({ODD: ODD}), drawn])]
-    )
+    blocks = [ODD, Note(ODD), Finding(ODD, ODD, ODD, ODD), grid, Facts({ODD: ODD}), drawn]
+    page = render(ODD, ODD, [Section(ODD, blocks), Section("A second, so that there is a menu", [])])
     assert "<script" not in page
     assert page.count("&lt;script&gt;") == 21
 
 
 def test_the_page_asks_for_nothing_outside():
-    page = render("a", "b", [Section("c", [picture(lambda figure: figure.subplots(), "d")])])
+    page = render("a", "b", [Section("c", [picture(lambda figure: figure.subplots(), "d")]), Section("e", [])])
     assert {address[:5] for address in re.findall(r'(?:src|href)="([^"]*)"', page)} == {"data:", "#sect"}
     assert "url(" not in page
 

@@ -5,10 +5,10 @@ from cassubts.pipeline.storage import store
 
 def test_processes_build_the_shards_that_threads_do(prep, dump, content_of, monkeypatch):
     monkeypatch.setattr(files, "BLOCK", 50_000)
-    threads, started, start = prep(raw=dump), [], runner._processes
+    threads, started, start = prep(raw=dump), [], runner.process_pool
     monkeypatch.setattr(runner.Runner, "workers", 16)
     monkeypatch.setattr(blocks, "MOST_IN_THREADS", 0)
-    monkeypatch.setattr(runner, "_processes", lambda workers: started.append(workers) or start(1))
+    monkeypatch.setattr(runner, "process_pool", lambda workers, env: started.append(workers) or start(1, env))
     assert content_of(prep(raw=dump)) == content_of(threads)
     assert started == [16]
 
