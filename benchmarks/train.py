@@ -47,6 +47,14 @@ def run_scale() -> Iterator[Row]:
     yield against("`cascade-train --epochs 1` on ten times the Weibo dump, against once", tenfold, once, "3 GiB")
 
 
+def run_any_age_scale() -> Iterator[Row]:
+    with TemporaryDirectory(dir=WORK) as shards:
+        measure("cascade-prep", "weibo", "--raw", tenfold_dump(), "--out", shards, "--window", "any", *COMPLETE)
+        yield Row(
+            "`cascade-train` on ten times the Weibo dump, at any age", str(trained(Path(shards))[0]), target="4 GiB"
+        )
+
+
 def _beside_the_textbook(data: str, shards: Path, target: str = "") -> Row:
     cost, metrics = trained(shards, "--epochs", 3, "--device", "cpu")
     speed, batch_size = (metrics["facts"][name] for name in ("cascades_per_second", "batch_size"))
