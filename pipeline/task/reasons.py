@@ -16,7 +16,9 @@ def describe(reason: str, protocol: Protocol) -> str:
         "too_small": f"fewer than {protocol.min_observed} observed",
         "too_large": f"more than {protocol.max_observed} observed",
         "silent": "3 years in a row with no citation",
-        "too_young": "posted after the data ends" if protocol.any_age else "not followed as far as the horizon",
+        "too_young": "posted where the data has a hole or has ended"
+        if protocol.any_age
+        else "not followed as far as the horizon",
         "no_post": "no post in the data",
         "no_cascade": "row that names no cascade",
         "before_post": "row earlier than its post",
