@@ -41,7 +41,8 @@ def test_forecasts_are_shown_archived_for_a_while_and_scored(api, live, live_run
     latest = pl.read_csv(live.out / "latest.csv", schema_overrides={"cascade_id": pl.String})
     assert latest["cascade_id"].equals(direct["cascade_id"])
     assert latest["total"].to_list() == pytest.approx(direct["total"].to_list())
-    [artifact, *_] = api.read_artifacts(artifact_filter=ArtifactFilter(key={"any_": ["forecast-live"]}))
+    artifacts = api.read_artifacts(artifact_filter=ArtifactFilter(key={"any_": ["forecast-live"]}))
+    artifact = max(artifacts, key=lambda each: each.created)  # other tests share the server
     assert "over_25" in artifact.data
     assert (live.out / "latest.html").read_text().count("<article>") == min(len(table), flows.SHOWN)
     assert len(list((live.out / "archive").iterdir())) == 3
