@@ -36,7 +36,7 @@ def hash_slices(text: bytes, starts: Array, sizes: Array) -> Array:
     return hashes
 
 
-def words_of(text: bytes) -> Array:
+def words_of(text: bytes | memoryview) -> Array:
     """Return the eight bytes from each place in a text on, as one number. Nothing is copied."""
     return np.ndarray(len(text) - 7, "<u8", text, strides=(1,))
 

@@ -1,7 +1,9 @@
-"""The events of path lines, `u1/u2/u3:time ...`, found by the places of their separators.
+"""The events of path lines, `u1/u2/u3:time ...`, found by the places of their colons.
 
 Only times are read at once. A user is cut out of the text, or hashed where it lies, for the events that are kept.
 """
+
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -12,38 +14,34 @@ from cassubts.pipeline.shards.ids import hash_ids, hash_slices, words_of
 
 LATEST = 10**11  # no time after a path has more than 11 digits
 _SPACE, _SLASH, _COLON = b" /:"
+_MARGIN = 64  # spaces around the text, so that a word of it, or of a bitmap of it, can be read at any event
 _EACH_BYTE = 0x0101010101010101
 
 
 class PathText:
-    """The last fields of a block's lines. Raises ValueError if an event is malformed.
-
-    A token is what lies between two separators, and has the number of the second. An event is known by its last user's.
-    """
+    """The last fields of a block's lines. Raises ValueError if an event is malformed."""
 
     def __init__(self, fields: pl.Series) -> None:
-        self._joined = pl.concat([pl.Series([""]), fields, pl.Series([" " * 8])]).str.join(" ").cast(pl.Binary)
+        lengths = fields.str.len_bytes().to_numpy() + 1
+        margins = pl.Series([" " * (_MARGIN - 1)]), pl.Series([" " * (_MARGIN + -int(lengths.sum()) % 64)])
+        self._joined = pl.concat([margins[0], fields, margins[1]]).str.join(" ").cast(pl.Binary)
         self._text: bytes = self._joined.item()
-        codes = np.frombuffer(self._text, np.uint8)
-        separates = codes == _SPACE
-        separates |= codes == _SLASH
-        separates |= codes == _COLON
-        self._places = np.flatnonzero(separates)
-        self._kinds = codes.take(self._places)
-        space, colon = self._kinds == _SPACE, self._kinds == _COLON
-        none_empty = separates[1:].take(self._places[:-1]) == (space[:-1] & space[1:])
-        time_is_last = colon[:-1] == (space[1:] & ~space[:-1])
-        if not (none_empty.all() and time_is_last.all()) or b"\t" in self._text or b"\r" in self._text:
+        self._codes, found = np.frombuffer(self._text, np.uint8), np.empty(len(self._text), bool)
+        slashes, spaces = (np.packbits(np.equal(self._codes, each, out=found)) for each in (_SLASH, _SPACE))
+        colons = np.packbits(np.equal(self._codes, _COLON, out=found))
+        self._colons, self._breaks = _sparse_places(found), slashes | spaces
+        joints, ends = slashes | colons, spaces & ~_following(spaces)
+        empty = (joints & _following(joints | spaces)) | (spaces & _following(joints))
+        count = len(self._colons)
+        if empty.any() or b"\t" in self._text or b"\r" in self._text or not _ones(colons) == count == _ones(ends) - 1:
             raise ValueError("an event is not of the form user/user:time")
-        self._tokens = np.flatnonzero(colon)
-        line_starts = offsets_of(fields.str.len_bytes().to_numpy() + 1)
-        self.sizes = np.diff(self._tokens.searchsorted(self._places.searchsorted(line_starts)))
+        self.sizes = np.diff(self._colons.searchsorted(_MARGIN + offsets_of(lengths)))
         """How many events each line has."""
 
     def events(self) -> pl.DataFrame:
-        """Return `cascade`, `time`, and the `token` by which the other methods know an event."""
+        """Return `cascade`, `time`, and the place of the `colon`, by which the other methods know an event."""
         cascade = np.repeat(np.arange(len(self.sizes), dtype=np.uint32), self.sizes)
-        return pl.DataFrame({"cascade": cascade, "time": self._times(), "token": self._tokens})
+        return pl.DataFrame({"cascade": cascade, "time": self._times(), "colon": self._colons})
 
     def names(self, events: pl.DataFrame) -> pl.DataFrame:
         """Return the `user` and `parent` of some events. Nobody is null."""
@@ -64,23 +62,30 @@ class PathText:
 
     def passing(self, user: str) -> Array:
         """Return a mask of the events that have this user anywhere in their path."""
-        tokens = np.flatnonzero(self._kinds[1:] != _SPACE) + 1
-        starts, sizes = self._slices(tokens)
-        alike = np.flatnonzero(sizes == len(user))
-        found = tokens[alike[(self._cut(starts[alike], sizes[alike]) == user).to_numpy()]]
-        return np.isin(np.arange(len(self._tokens)), self._tokens.searchsorted(found))
-
-    def _slices(self, tokens: Array) -> tuple[Array, Array]:
-        starts, sizes = self._places.take(tokens - 1, mode="clip"), self._places.take(tokens)
-        starts += 1
-        sizes -= starts
-        return starts, sizes
+        places = np.flatnonzero(self._codes == ord(user[0]))
+        for step, allowed in enumerate([b" /", *([code] for code in user.encode()), b"/:"], -1):
+            places = places[np.isin(self._codes[places + step], list(allowed))]
+        return np.isin(np.arange(len(self._colons)), self._colons.searchsorted(places))
 
     def _users(self, events: pl.DataFrame) -> list[tuple[Array, Array]]:
         """Return the starts and sizes of the last two users of each path. A parent that is not there has no size."""
-        tokens = events["token"].to_numpy()
-        starts, sizes = self._slices(tokens - 1)
-        return [self._slices(tokens), (starts, sizes * (self._kinds.take(tokens - 1) == _SLASH))]
+        starts, sizes = self._user_before(events["colon"].to_numpy())
+        parents, of_parents = self._user_before(starts - 1)
+        return [(starts, sizes), (parents, of_parents * (self._codes.take(starts - 1) == _SLASH))]
+
+    def _user_before(self, ends: Array) -> tuple[Array, Array]:
+        """Return where the text since the last space or slash starts, and its size: the zeros that end their bitmap."""
+        bits = words_of(self._breaks.data)[(ends >> 3) - 7].byteswap(inplace=True)
+        bits >>= (8 - (ends & 7)).view(np.uint64)
+        sizes = np.bitwise_count(bits ^ (bits - np.uint64(1))).astype(np.int64)
+        sizes -= 1
+        if len(long := np.flatnonzero(bits == 0)):
+            sizes[long] = ends[long] - 1 - self._break_places[self._break_places.searchsorted(ends[long]) - 1]
+        return ends - sizes, sizes
+
+    @cached_property
+    def _break_places(self) -> Array:
+        return np.flatnonzero(np.unpackbits(self._breaks).view(bool))
 
     def _cut(self, starts: Array, sizes: Array) -> pl.Series:
         return pl.select(
@@ -88,23 +93,49 @@ class PathText:
         ).to_series()
 
     def _times(self) -> Array:
-        """Read up to eight digits as one word, joining them into pairs, fours and eights. polars reads all else."""
-        starts, sizes = self._slices(self._tokens + 1)
-        digits = words_of(self._text)[starts]
+        """Read up to seven digits as one word, joining them into pairs, fours and eights. polars reads all else."""
+        digits = words_of(memoryview(self._text)[1:])[self._colons]
         digits ^= ord("0") * _EACH_BYTE
-        digits <<= (64 - 8 * sizes).view(np.uint64)
         over_nine = digits + (127 - 9) * _EACH_BYTE
         over_nine |= digits
         over_nine &= 128 * _EACH_BYTE
-        others = np.flatnonzero((over_nine > 0) | (sizes > 8))
+        over_nine ^= over_nine - np.uint64(1)
+        bits = np.bitwise_count(over_nine) - np.uint8(8)  # those of the digits before the first other byte
+        others = np.flatnonzero((digits >> bits).astype(np.uint8) != _SPACE ^ ord("0"))
+        digits <<= 64 - bits
         for width, mask in ((1, 0x00FF00FF00FF00FF), (2, 0x0000FFFF0000FFFF), (4, 0x00000000FFFFFFFF)):
             digits *= (10**width << 8 * width) + 1
             digits >>= 8 * width
             digits &= mask
         numbers = digits.view(np.int64)
         if len(others):
-            read = self._cut(starts[others], sizes[others]).cast(pl.Int64, strict=False)
-            if not read.is_between(-LATEST, LATEST, "none").fill_null(False).all():
+            starts = self._colons[others] + 1
+            ends = self._break_places[self._break_places.searchsorted(starts)]
+            read = self._cut(starts, ends - starts).cast(pl.Int64, strict=False)
+            if not read.is_between(-LATEST, LATEST, "none").fill_null(False).all() or _SLASH in self._codes[ends]:
                 raise ValueError("a time is not a whole number of up to 11 digits")
             numbers[others] = read.to_numpy()
         return numbers
+
+
+def _sparse_places(mask: Array) -> Array:
+    """As `np.flatnonzero`, and twice as fast, where no four neighbours hold two. Those that do give one wrong place."""
+    fours = mask.view("<u4")
+    places = np.flatnonzero(fours != 0)
+    within = fours.take(places)
+    within *= 0x00010203
+    within >>= 24
+    places <<= 2
+    places += within
+    return places
+
+
+def _following(bitmap: Array) -> Array:
+    """Mark the bytes that follow those marked in a bitmap."""
+    moved = bitmap >> 1
+    moved[1:] |= bitmap[:-1] * np.uint8(128)
+    return moved
+
+
+def _ones(bitmap: Array) -> int:
+    return int(np.bitwise_count(bitmap.view(np.uint64)).sum())

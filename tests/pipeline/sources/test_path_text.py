@@ -9,7 +9,9 @@ from cassubts.pipeline.raw.rows import PLACEHOLDERS
 from cassubts.pipeline.shards.ids import hash_ids
 from cassubts.pipeline.sources.path_text import PathText
 
-users = st.sampled_from(["1", "-1", "-12", "null", "[deleted]", "12345678", "用户名字很长", "\0a", "a" * 17])
+users = st.sampled_from(
+    ["1", "-1", "-12", "null", "[deleted]", "12345678", "用户名字很长", "\0a", "a" * 17, "b" * 56, "c" * 70]
+)
 times = st.from_regex(r"[-+]?0{0,3}[0-9]{1,11}", fullmatch=True)
 events = st.tuples(st.lists(users, min_size=1, max_size=4), times, st.sampled_from([" ", "  "]))
 
@@ -24,6 +26,15 @@ def test_events_are_those_that_splitting_gives(lines):
     assert names.rows() == [tuple(None if each in PLACEHOLDERS else each for each in path[:-3:-1]) for path in paths]
     assert [each.tolist() for each in text.hashes(found)] == [hash_ids(each).tolist() for each in names]
     assert text.passing("-1").tolist() == ["-1" in path for path in paths]
+
+
+@pytest.mark.parametrize(
+    "field", ["a:1:2", "a::1 b", "a:1/b:2", "a:1/b", "a:1 b", "a:1:2 b", "abc:1:2 b", "ab:1234:5 b"]
+)
+@pytest.mark.parametrize("shift", range(4))
+def test_a_colon_too_many_or_too_few_is_refused_wherever_it_lies(field, shift):
+    with pytest.raises(ValueError, match="is not"):
+        PathText(pl.Series([" " * shift + field])).events()
 
 
 @settings(max_examples=400)
