@@ -8,9 +8,9 @@ from cassubts.pipeline.ragged import Array, run_starts
 from cassubts.pipeline.shards.cascades import Cascades
 from cassubts.pipeline.shards.ids import hash_ids
 
-_MOST_QUERIES = 100_000
+_MOST_QUERIES = 150_000
 _LEAST_CLOSED = 3  # cascades
-_RECENCY = 2  # where queries must be left out, the latest cascade's are kept e**2 times as often as the first's
+_RECENCY = 3  # where queries must be left out, the latest cascade's are kept e**3 times as often as the first's
 
 
 def sample_queries(cascades: Cascades, seed: int) -> tuple[Array, Array]:

@@ -24,13 +24,12 @@ _WORDS = {
     "following": "poster's followers",
     "content": "content of the post",
     "poster": "poster's history",
-    "references": "cascades the poster joined",
+    "references": "its references",
     "users": "participants' history",
 }
 _FOR_PAPERS = {
     "size": "citations so far",
     "poster": "its references",
-    "references": "its references",
     "users": "its citers",
 }
 

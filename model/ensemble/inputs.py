@@ -1,25 +1,34 @@
 """What the members read of each query: its features, held to their training range and standardised."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from functools import lru_cache
+from threading import Lock
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from cassubts.model.ensemble.history import History, of_papers
+from cassubts.model.ensemble.history import History
+from cassubts.model.ensemble.history_features import history_features, looked_up, of_papers
 from cassubts.model.features import Features
 from cassubts.model.features.matrix import FeatureMatrix
 from cassubts.model.features.observed import Observed, observed_features
+from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards.view import View
+from cassubts.pipeline.stages.runner import Runner, on_all_cores
 
 if TYPE_CHECKING:
     from cassubts.model.ensemble.incidence import Incidence
 
+T = TypeVar("T")
 SPAN = 6
+_FEATURE_SET = 1  # stored with a run, whose weights mean nothing for other features
+_ALL_CORES = Lock()  # so that two threads with one run do not undo each other's limit on BLAS
 _ACTIVITY = {"size.observed", "pace.after_50", "dynamics.observed", "dynamics.after_50"}
 _SOFTENED_FROM = 4  # standard deviations
-_AT_ONCE = 16_384  # queries
+_AT_ONCE, _FEWEST_FOR_A_CORE = 16_384, 1024  # queries
 
 
 @dataclass(frozen=True)
@@ -78,10 +87,18 @@ def scaled(table: FeatureMatrix, scaler: Array, ages: Array) -> Inputs:
     return Inputs(table.names, np.ascontiguousarray(x), ages, table.values[:, sizes] - held[:, sizes])
 
 
-def parts_of(view: View) -> Iterator[View]:
-    if len(view) <= _AT_ONCE:
-        return iter([view])
-    return map(view.take, np.array_split(np.arange(len(view)), 1 + len(view) // _AT_ONCE))
+def parts_of(view: View) -> list[View]:
+    """Split queries into parts that bound the memory, and that give each core one."""
+    count = max(-(-len(view) // _AT_ONCE), min(len(view) // _FEWEST_FOR_A_CORE, Runner.workers))
+    return [view] if count < 2 else [*map(view.take, np.array_split(np.arange(len(view)), count))]
+
+
+def for_each(work: Callable[[int], T], parts: list[View]) -> list[T]:
+    """Call `work` with the number of each part, on all cores. BLAS gets no threads of its own to compete with them."""
+    if len(parts) == 1:
+        return [work(0)]
+    with _ALL_CORES, threadpool_limits(1, "blas"):
+        return on_all_cores(work, range(len(parts)))
 
 
 @dataclass(frozen=True)
@@ -96,32 +113,37 @@ class AnyAgeReader:
     def fit(cls, view: View, history: History | None) -> tuple[Self, Inputs]:
         """Return the reader, and the inputs of these queries."""
         reader = cls(Features.fit(view.take(np.unique(view.rows, return_index=True)[1])), history, np.empty(0))
-        parts = [reader._table(part, Observed.of(part)) for part in parts_of(view)]
+        parts = on_all_cores(lambda part: reader._table(part, Observed.of(part)), parts_of(view))
         table = FeatureMatrix(parts[0].names, np.concatenate([part.values for part in parts]))
         scaler = fit_scaler(table, tail=0.001)
         return replace(reader, scaler=scaler), scaled(table, scaler, view.queries["age"].to_numpy())
 
-    def read(self, view: View) -> Iterator[tuple[View, Inputs]]:
+    def read(self, view: View, use: Callable[[Inputs, View], T]) -> list[T]:
+        """Return what `use` makes of each part of these queries. History is first brought up to their moments."""
         assert view.cascades is not None
-        history = self.history and self.history.extended(view.cascades, map(Observed.of, parts_of(view)))
-        reader = replace(self, history=history)
-        for part in parts_of(view):
-            observed = Observed.of(part)
-            inputs = scaled(reader._table(part, observed), self.scaler, observed.ages)
-            if of_papers(view.protocol):
-                uncited = scaled(reader._table(part, observed.posts_only()), self.scaler, observed.ages)
-                inputs = replace(inputs, uncited=uncited)
-            yield part, inputs
+        parts, reader = parts_of(view), self
+        observe = lru_cache(None if len(view) <= _AT_ONCE else 0)(lambda number: Observed.of(parts[number]))
+        if self.history and self.history.lags(view.cascades):
+            users = for_each(lambda number: looked_up(observe(number)), parts)
+            reader = replace(self, history=self.history.extended(view.cascades, users))
+        return for_each(lambda number: use(reader._inputs(parts[number], observe(number)), parts[number]), parts)
+
+    def _inputs(self, view: View, observed: Observed) -> Inputs:
+        inputs = scaled(self._table(view, observed), self.scaler, observed.ages)
+        if of_papers(view.protocol):
+            return replace(inputs, uncited=scaled(self._table(view, observed.posts_only()), self.scaler, observed.ages))
+        return inputs
 
     def _table(self, view: View, observed: Observed) -> FeatureMatrix:
         columns = observed_features(observed, view.queries, view.protocol.horizon)
-        columns |= self.history.features(observed, view) if self.history else {}
+        columns |= history_features(self.history, observed, view) if self.history else {}
         _, first, cascade = np.unique(view.rows, return_index=True, return_inverse=True)
         side = self.features.side_table(view.queries[first])
         return FeatureMatrix.of(columns, len(view)).join(FeatureMatrix(side.names, side.values[cascade]))
 
     def state(self) -> dict[str, Any]:
         return {
+            "feature_set": _FEATURE_SET,
             "features": self.features.to_json(),
             "history": self.history and self.history.state(),
             "scaler": self.scaler,
@@ -129,6 +151,8 @@ class AnyAgeReader:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
+        if state.get("feature_set") != _FEATURE_SET:
+            raise InputError("This run learned from other features than this version makes: train it again.")
         history = state["history"] and History.from_state(state["history"])
         return cls(Features.from_json(state["features"]), history, state["scaler"])
 

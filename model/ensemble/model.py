@@ -10,7 +10,8 @@ from cassubts.model.defaults import EnsembleSettings
 from cassubts.model.ensemble.boosting import Boosting
 from cassubts.model.ensemble.curve import SHARES, between_marks, marks_of, rising
 from cassubts.model.ensemble.explain import Explainer
-from cassubts.model.ensemble.history import History, of_papers
+from cassubts.model.ensemble.history import History
+from cassubts.model.ensemble.history_features import of_papers
 from cassubts.model.ensemble.inputs import AnyAgeReader, Inputs
 from cassubts.model.ensemble.members import Members
 from cassubts.model.ensemble.mixture import Mixture
@@ -22,7 +23,7 @@ from cassubts.pipeline.task.protocol import SIDE_COLUMNS
 if TYPE_CHECKING:
     from cassubts.model.ensemble.window import WindowReader
 
-_WEIGHTS = {"trees": 0.5, "network": 0.5}
+_WEIGHTS = {"trees": 0.3, "network": 0.7}
 _WEIGHTS_WITH_PROCESS = {"trees": 0.27, "network": 0.18, "process": 0.55}
 _USERS_WEIGHT = 0.65  # the process's user effects are a correction, and not a forecast
 
@@ -79,7 +80,7 @@ class Ensemble(Model):
         self.facts = {"capped": capped, "queries": len(view), "weights": weights, "stretch": network.stretch}
 
     def predict(self, view: View, horizons: Sequence[int]) -> Forecast:
-        parts = [self._forecast(inputs, part, horizons) for part, inputs in self.reader.read(view)]
+        parts = self.reader.read(view, lambda inputs, part: self._forecast(inputs, part, horizons))
         return parts[0] if len(parts) == 1 else Forecast.concat(parts)
 
     def _forecast(self, inputs: Inputs, view: View, horizons: Sequence[int]) -> Forecast:

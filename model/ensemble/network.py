@@ -11,6 +11,7 @@ from cassubts.pipeline.task.protocol import Target
 
 COMPONENTS = 3
 _LEAST_SCALE = 0.03
+_ROWS_AT_ONCE = 128  # so that the work stays in the processor's cache
 
 
 def forward(weights: dict[str, Any], x: Any, library: ModuleType) -> tuple[Any, Any, Any]:
@@ -43,9 +44,9 @@ class Network(NamedTuple):
         """Return the mixture of all networks. `spans` are [queries, marks, SPAN]."""
         marks = []
         for span in spans.swapaxes(0, 1):
-            logits, *rest = forward(
-                self.weights, (np.hstack([x, span]) - self.scale["shift"]) * self.scale["scale"], np
-            )
+            rows = (np.hstack([x, span]) - self.scale["shift"]) * self.scale["scale"]
+            blocks = np.split(rows, np.arange(_ROWS_AT_ONCE, len(x), _ROWS_AT_ONCE))
+            logits, *rest = np.concatenate([forward(self.weights, block, np) for block in blocks], 2)
             shares = np.exp(logits.clip(-30, 30))
             shares /= shares.sum(-1, keepdims=True) * len(shares)
             marks.append([each.swapaxes(1, 2).reshape(-1, len(x)) for each in (shares, *rest)])

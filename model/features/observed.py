@@ -1,8 +1,8 @@
-"""Features of a cascade at any age. Each costs a search or a look at the last few events, however large it is."""
+"""Features of a cascade at any age. After one pass over the events, each costs a search or a look at the last few."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -11,12 +11,46 @@ from cassubts.model.features.matrix import Columns, grouped, log_count
 from cassubts.pipeline.ragged import Array, Ragged
 from cassubts.pipeline.shards.view import View
 
+_LAST = 32  # events
+
+
+class Timelines(NamedTuple):
+    """The events of some cascades, indexed by age and by user."""
+
+    events: Ragged
+    keys: Array
+    users: Array
+    """As `short_ids` gives them."""
+    repeats: Array
+    """[2, any]: the rows of an event, and of the next one by the same user in the same cascade."""
+
+    @classmethod
+    def of(cls, events: Ragged) -> Self:
+        users = short_ids(events["user"])
+        by_user = np.empty((len(users), 2), "<u4")
+        by_user[:, 0], by_user[:, 1] = np.arange(len(users), dtype=np.uint32), users
+        by_user.view("<u8").sort(0)
+        rows, sorted_users = by_user.T
+        again = np.flatnonzero((sorted_users[1:] == sorted_users[:-1]) & (sorted_users[1:] > 0))
+        before, after = rows[again], rows[again + 1]
+        repeats = np.array([before, after])[:, events.owner[before] == events.owner[after]]
+        return cls(events, events.owner << 32 | events["time"], users, repeats)
+
+    def row_at(self, cascades: Array, ages: Array | int) -> Array:
+        """Return the row of each cascade's first event from an age on."""
+        return np.searchsorted(self.keys, cascades << 32 | np.maximum(ages, 0))
+
+
+def short_ids(hashes: Array) -> Array:
+    """Return 32 bits of each user's number. Two of a million users may then share one."""
+    return (hashes >> np.uint64(32)).astype(np.uint32)
+
 
 @dataclass(frozen=True)
 class Observed:
     """The events of some queries before their moments. `owner` is each query's cascade in `events`."""
 
-    events: Ragged
+    timelines: Timelines
     owner: Array
     ages: Array
 
@@ -24,11 +58,15 @@ class Observed:
     def of(cls, view: View) -> Self:
         assert view.cascades is not None
         rows, owner = np.unique(view.rows, return_inverse=True)
-        return cls(view.cascades.events(rows), owner, view.queries["age"].to_numpy())
+        return cls(Timelines.of(view.cascades.events(rows)), owner, view.queries["age"].to_numpy())
 
     def posts_only(self) -> Self:
         posts = {name: column[self.events.offsets[:-1]] for name, column in self.events.columns.items()}
-        return replace(self, events=Ragged(np.arange(len(self.events) + 1), posts))
+        return replace(self, timelines=Timelines.of(Ragged(np.arange(len(self.events) + 1), posts)))
+
+    @property
+    def events(self) -> Ragged:
+        return self.timelines.events
 
     @cached_property
     def start(self) -> Array:
@@ -39,30 +77,30 @@ class Observed:
     def end(self) -> Array:
         return self.row_at(self.ages[:, None])
 
-    @cached_property
-    def _keys(self) -> Array:
-        return self.events.owner << 32 | self.events["time"]
-
     def row_at(self, ages: Array) -> Array:
         """Return the row of the first event from each of `ages` on, which are [queries, any]."""
-        return np.searchsorted(self._keys, self.owner[:, None] << 32 | np.maximum(ages, 0))
+        return self.timelines.row_at(self.owner[:, None], ages)
 
     def within(self, lengths: Array) -> Array:
         """Count the events, but for the post, in stretches of time that end at the moment."""
         return self.end - np.maximum(self.row_at(self.ages[:, None] - lengths), self.start + 1)
 
-    def last(self, count: int) -> tuple[Array, Array]:
-        """Return the rows of the last events after the post, the latest first, and a mask of those that exist."""
-        rows = self.end - 1 - np.arange(count)
+    def back(self, steps: Array) -> tuple[Array, Array]:
+        """Return the rows so many events before the last, or the post's, and a mask of those after the post."""
+        rows = self.end - 1 - steps
         return np.maximum(rows, self.start), rows > self.start
+
+    def since(self, rows: Array) -> Array:
+        """Return the ticks from these events, [queries, any], to the moment."""
+        return self.ages[:, None] - self.events["time"][rows]
 
 
 def observed_features(observed: Observed, queries: pl.DataFrame, horizon: int) -> Columns:
     return grouped(
         age={"log": np.log2(observed.ages), "share": observed.ages / horizon},
         size={"observed": log_count((observed.end - observed.start)[:, 0])},
-        pace=_pace(observed, horizon),
-        replies=_replies(observed),
+        pace=_pace(observed, horizon) | _bursts(observed),
+        replies=_last_replies(observed) | _all_replies(observed),
         context=_clock(queries) if "hour" in queries.columns else {},
     )
 
@@ -75,20 +113,14 @@ def named(name: str, suffixes: tuple[int, ...], values: Array) -> Columns:
 def _pace(observed: Observed, horizon: int) -> Columns:
     """How much of the cascade is recent, and how long its first and last few events took."""
     time, start, end, age = observed.events["time"], observed.start, observed.end, observed.ages[:, None]
-    size = end - start
-    percents, parts, lasts, firsts, quarters = (
-        (10, 25, 50, 66, 75, 90, 97),
-        (256, 32),
-        (1, 2, 4, 8, 16, 32),
-        (1, 3, 9),
-        (1, 2, 3),
-    )
+    percents, parts, quarters = (10, 25, 50, 66, 75, 90, 97), (256, 32), (1, 2, 3)
+    size, lasts, firsts = end - start, (1, 2, 4, 8, 16, 32), (1, 3, 9)
     recent = observed.within(np.maximum(age * (100 - np.array(percents)) // 100, 1))
-    last_took = age - time[np.maximum(end - lasts, start)]
+    last_took = observed.since(np.maximum(end - lasts, start))
     first_took = np.where(size > firsts, time[np.minimum(start + firsts, end - 1)], age)
     return {
         **named("after", percents, log_count(recent)),
-        **named("share_after", percents, recent / size),
+        **named("share_after", percents[-2:], recent[:, -2:] / size),
         **named("last_part", parts, log_count(observed.within(-(-horizon // np.array(parts))))),
         **named("last_took", lasts, np.log2(last_took / age + 1e-3)),
         **named("first_took", firsts, np.log2(first_took / age + 1e-3)),
@@ -96,27 +128,49 @@ def _pace(observed: Observed, horizon: int) -> Columns:
     }
 
 
-def _replies(observed: Observed) -> Columns:
-    """Who made the last events and whom they followed: the poster, a few who argue, a hub, or a crowd."""
-    rows, exists = observed.last(32)
-    poster = observed.events["user"][observed.start]
-    users, parents = (observed.events[name][rows] * exists for name in ("user", "parent"))
-    parents *= parents != poster
-    by_poster, to_poster = (users == poster) & exists, (parents == 0) & exists
-    columns = {
-        "last_by_poster": by_poster[:, 0],
+def _bursts(observed: Observed) -> Columns:
+    """How even the gaps between the last events are."""
+    rows, exists = observed.back(np.arange(_LAST + 1))
+    columns = {}
+    for count in (8, _LAST):
+        gaps = np.diff(observed.since(rows[:, : count + 1])).astype(np.float32)
+        total = gaps.sum(1) + 1e-3
+        columns[f"evenness_{count}"] = np.sqrt(gaps).sum(1) / np.sqrt(total * exists[:, :count].sum(1).clip(1))
+        columns[f"longest_gap_{count}"] = gaps.max(1) / total
+    return columns
+
+
+def _last_replies(observed: Observed) -> Columns:
+    """Who made the last events and whom they followed: the poster, two who argue, a hub, or a crowd."""
+    rows, exists = observed.back(np.arange(_LAST))
+    poster, user = (observed.events["user"][each] for each in (observed.start[:, 0], rows[:, 0]))
+    parents = observed.events["parent"][rows] * exists
+    to_poster, ids = (parents == 0) & exists, np.sort(parents)
+    new, place = np.diff(ids, prepend=np.uint64(0)) > 0, np.arange(_LAST, dtype=np.int8)
+    repeats = (1 + place - np.maximum.accumulate(new * place, 1)) * (ids > 0)
+    return {
+        "last_by_poster": (user == poster) & exists[:, 0],
         "last_to_poster": to_poster[:, 0],
-        "last_came_back": (users[:, 1:] == users[:, :1]).any(1) & (users[:, 0] > 0),
-        "last_answers_back": (users[:, 0] == parents[:, 1]) & (users[:, 0] > 0),
+        "last_answers_back": (user == parents[:, 1]) & (user > 0),
+        "to_poster_4": to_poster[:, :4].sum(1) / exists[:, :4].sum(1).clip(1),
+        "parents": new.sum(1) / exists.sum(1).clip(1),
+        "top_of_parents": repeats.max(1) / exists.sum(1).clip(1),
     }
-    for count in (4, 32):
-        size = np.maximum(exists[:, :count].sum(1), 1)
-        columns[f"by_poster_{count}"] = by_poster[:, :count].sum(1) / size
-        columns[f"to_poster_{count}"] = to_poster[:, :count].sum(1) / size
-        for name, ids in {"users": np.sort(users[:, :count]), "parents": np.sort(parents[:, :count])}.items():
-            new, place = np.diff(ids, prepend=np.uint64(0)) > 0, np.arange(count, dtype=np.int8)
-            repeats = (1 + place - np.maximum.accumulate(new * place, 1)) * (ids > 0)
-            columns |= {f"{name}_{count}": new.sum(1) / size, f"top_of_{name}_{count}": repeats.max(1) / size}
+
+
+def _all_replies(observed: Observed) -> Columns:
+    """The shares of all events, and of those in the later half of the age, that are of three kinds."""
+    events, users = observed.events, observed.timelines.users
+    kinds = {
+        "came_back": np.sort(observed.timelines.repeats[1]),
+        "by_poster": np.flatnonzero((users == np.repeat(users[events.offsets[:-1]], events.sizes)) & (users > 0)),
+        "to_others": np.flatnonzero(events["parent"]),
+    }
+    bounds = np.hstack([observed.start + 1, observed.row_at(observed.ages[:, None] // 2), observed.end])
+    columns: Columns = {}
+    for name, rows in kinds.items():
+        before = np.searchsorted(rows, bounds)
+        columns |= named(name, (1, 2), (before[:, 2:] - before[:, :2]) / (observed.end - bounds[:, :2] + 1))
     return columns
 
 

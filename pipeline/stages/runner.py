@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from cassubts.pipeline.raw.files import Span
@@ -91,6 +92,13 @@ class Runner:
     def _advance(self, size: int) -> None:
         self._done += size
         self.progress(self._stage, self._done / self._bytes if self._bytes else None)
+
+
+def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Return `work(item)` for each item, by threads. A single item needs none."""
+    items = iter(items)
+    first = list(islice(items, 2))
+    return [*map(work, first)] if len(first) < 2 else [*Runner().map(work, chain(first, items))]
 
 
 def process_pool(workers: int, env: dict[str, str]) -> Any:

@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 
 from cassubts import Shards, forecast, prepare, train
 from cassubts.model.ensemble import history, inputs
+from cassubts.model.ensemble.history_features import history_features, looked_up
 from cassubts.model.interface import Fitting
 from cassubts.model.run import fit_model
 from cassubts.model.train_options import TrainOptions
@@ -105,7 +106,7 @@ def test_history_cuts_the_error_and_is_named_as_the_reason(run, cascades, later)
     assert why.filter(growth > 4).str.starts_with("poster's history +").mean() > 0.8
 
 
-def test_stored_and_newer_history_give_what_the_whole_data_gives(run, cascades, prepared):
+def test_stored_and_newer_history_give_what_the_whole_data_gives(run, cascades, monkeypatch):
     moment, posted = ORIGIN + 2 * DAY, cascades.table["posted"].to_numpy()
     live = np.flatnonzero((posted < moment) & (posted > moment - HORIZON))
     view = cascades.view(live, moment - posted[live])
@@ -117,13 +118,13 @@ def test_stored_and_newer_history_give_what_the_whole_data_gives(run, cascades, 
 
     rows = np.arange(len(cascades.until(ORIGIN)), len(cascades), 9)
     stored, view = run.model.reader.history, cascades.view(rows, HOUR)
+    monkeypatch.setattr(history.Usual, "fit", lambda past: stored.usual)
     whole = history.History.fit(view.cascades)
     observed = inputs.Observed.of(view)
-    both = stored.extended(view.cascades, [observed])
-    ours, theirs = both.features(observed, view), whole.features(observed, view)
+    both = stored.extended(view.cascades, [looked_up(observed)])
+    ours, theirs = (history_features(each, observed, view) for each in (both, whole))
     for name in ours:
-        if not ("soon" in name or "finished" in name) or "known" in name:  # the rest rest on what each took as usual
-            np.testing.assert_array_equal(ours[name], theirs[name], name)
+        np.testing.assert_array_equal(ours[name], theirs[name], name)
 
 
 def test_a_forecast_does_not_depend_on_the_other_queries(run, cascades, later, monkeypatch):
@@ -162,6 +163,12 @@ def test_the_forward_score_is_that_of_the_runs_predictions(run):
     assert score["msle"] < 0.5 * score["training_mean"]["msle"] and 0.86 < score["coverage"] < 0.99
     assert [each["age"] for each in score["by_age"]] == sorted(found["age"].unique())
     assert START < score["origin"] < ORIGIN - HORIZON and not run.metrics["hindsight"]
+
+
+def test_a_run_with_other_features_is_told_to_train_again(run, monkeypatch):
+    monkeypatch.setattr(inputs, "_FEATURE_SET", 0)
+    with pytest.raises(InputError, match="train it again"):
+        forecast(run.path, EVENTS.filter(pl.col("time") < ORIGIN))
 
 
 def test_stored_history_is_bounded(cascades, monkeypatch):

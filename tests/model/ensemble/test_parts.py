@@ -4,8 +4,11 @@ import pytest
 from cassubts.model.ensemble.boosting import Forest
 from cassubts.model.ensemble.curve import between_marks, marks_of
 from cassubts.model.ensemble.explain import Explainer
+from cassubts.model.ensemble.inputs import SPAN
 from cassubts.model.ensemble.ledger import Ledger, key_of
 from cassubts.model.ensemble.mixture import Mixture
+from cassubts.model.ensemble.training import fit_network
+from cassubts.model.interface import Fitting
 from cassubts.model.target import to_log
 from cassubts.model.trees import Trees, TreeSettings
 
@@ -67,3 +70,12 @@ def test_moves_add_up_and_go_to_the_group_that_brought_the_news():
     np.testing.assert_allclose(sum(moves.values()), x[:, 0] - x[:, 0].mean(), atol=1e-4)
     np.testing.assert_allclose(moves["size so far"], x[:, 2], atol=0.2)
     np.testing.assert_allclose(moves["participants' history"], 0, atol=1e-4)
+
+
+def test_networks_with_few_cascades_shut_out_features_that_are_noise():
+    rng = np.random.default_rng(0)
+    x, spans = rng.normal(size=(200, 20)).astype(np.float32), np.zeros((200, 1, SPAN), np.float32)
+    growth = rng.poisson(np.exp2(4 + x[:, :1] + rng.normal(size=(200, 1))))
+    weights = fit_network(x, spans, growth, np.arange(200), "log2(growth + 1)", 30, Fitting()).weights
+    reach = np.abs(np.concatenate([weights["first"], weights["line"]], -1)).sum((0, 2))
+    assert np.median(reach[1:20]) < 0.2 * reach[0]

@@ -14,6 +14,11 @@ def training(recurring):
     return recurring.view(rows), np.log2(1 + recurring.labels(rows).growth)
 
 
+def read(reader, view):
+    (inputs,) = reader.read(view, lambda inputs, _: inputs)
+    return inputs
+
+
 def known_posts(inputs):
     return np.expm1(inputs.x[:, inputs.names.index("poster.poster_often")]).round()
 
@@ -24,7 +29,7 @@ def test_in_hindsight_a_training_cascade_sees_only_others(training):
     roots = view.queries["root"].to_numpy()
     for root in np.unique(roots):
         assert sorted(known_posts(inputs)[roots == root]) == list(range((roots == root).sum()))
-    assert known_posts(next(reader.read(view))[1]).tolist() == (roots[:, None] == roots).sum(1).tolist()
+    assert known_posts(read(reader, view)).tolist() == (roots[:, None] == roots).sum(1).tolist()
 
 
 def test_under_a_time_split_history_holds_only_what_had_finished(training):
@@ -34,7 +39,7 @@ def test_under_a_time_split_history_holds_only_what_had_finished(training):
     roots, posted = (view.queries[name].to_numpy() for name in ("root", "posted"))
     finished = posted + view.protocol.horizon <= posted[:, None] + view.protocol.window
     expected = (finished & (roots[:, None] == roots)).sum(1).tolist()
-    assert known_posts(inputs).tolist() == expected == known_posts(next(reader.read(view))[1]).tolist()
+    assert known_posts(inputs).tolist() == expected == known_posts(read(reader, view)).tolist()
     assert ((reader.for_process(inputs, view).incidence["poster"].sum(1) > 0) == finished[-1]).all()
 
 
