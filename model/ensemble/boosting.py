@@ -46,6 +46,14 @@ class Forest(NamedTuple):
         children = np.where(leaf, np.arange(len(leaf)), np.repeat(roots, sizes) + np.array([left, right])).T.copy()
         return cls(roots, children, features * ~leaf, conditions.astype(np.float32), values, base, depth)
 
+    def tolerant(self, features: int) -> Self:
+        """Lower the thresholds of the first features by a hair.
+
+        Each is a value seen in training, and another processor may round that same value down in its last bits.
+        """
+        hair = np.float32(1e-6) * np.abs(self.thresholds) * (self.features < features)
+        return self._replace(thresholds=self.thresholds - hair)
+
     def predict(self, x: Array) -> Array:
         """Return [rows, outputs]."""
         parts = []
@@ -80,7 +88,7 @@ class Boosting(NamedTuple):
             bins=32,
         )
         trees = Trees.fit(x, growth - _HEAD_START * apply_ridge(ridge, x)[:, 0], settings=settings, seed=seed)
-        return cls(ridge, Forest.of(trees, settings.depth))
+        return cls(ridge, Forest.of(trees, settings.depth).tolerant(x.shape[1]))
 
     def predict(self, x: Array) -> Array:
         """Return [rows, outputs]."""

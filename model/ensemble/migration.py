@@ -47,6 +47,7 @@ def migrate(stored: dict[str, Any], protocol: Protocol) -> dict[str, Any]:
     members, blend = stored["members"], stored["blend"]
     boosting, process, network = members["boosting"], members["process"], members["network"]
     weights = {"cassubts-plus" if name == "network" else name: weight for name, weight in blend["weights"].items()}
+    forest = Forest.of(Trees.from_array(boosting["trees"]), depth=4).tolerant(stored["reader"]["scaler"].shape[1])
     return {
         "reader": {
             **stored["reader"],
@@ -54,7 +55,7 @@ def migrate(stored: dict[str, Any], protocol: Protocol) -> dict[str, Any]:
         },
         "members": {
             "weights": {"constant": blend["intercept"], **weights},
-            "trees": _trees(boosting["line"], Forest.of(Trees.from_array(boosting["trees"]), depth=4)),
+            "trees": _trees(boosting["line"], forest),
             "process": process
             and [process["kernel"][0], *(process[name] for name in ("anchors", "weights", "effects", "mean"))],
             "errors": Errors(**stored["ranges"]),

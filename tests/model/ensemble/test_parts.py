@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cassubts.model.ensemble.boosting import Forest
+from cassubts.model.ensemble.boosting import Boosting, Forest
 from cassubts.model.ensemble.curve import between_marks, marks_of
 from cassubts.model.ensemble.explain import Explainer
 from cassubts.model.ensemble.inputs import SPAN
@@ -37,6 +37,14 @@ def test_a_forest_forecasts_as_xgboost_does(outputs):
     x, y = rng.integers(9, size=(600, 4)).astype(np.float32), rng.normal(size=(600, *outputs))
     trees = Trees.fit(x, y, settings=TreeSettings(rounds=20, learning_rate=0.3))
     np.testing.assert_allclose(Forest.of(trees, depth=4).predict(x).reshape(y.shape), trees.predict(x), atol=1e-5)
+
+
+def test_the_trees_do_not_depend_on_how_a_processor_rounds():
+    rng = np.random.default_rng(0)
+    x = np.arcsinh(rng.integers(-4, 5, (600, 4)), dtype=np.float32)
+    trees = Boosting.fit(x, rng.normal(size=600), cascades=600, seed=0)
+    for error in (-3e-7, 3e-7):
+        np.testing.assert_allclose(trees.predict(x * np.float32(1 + error)), trees.predict(x), atol=1e-6)
 
 
 @pytest.mark.parametrize("target", ["log2(growth + 1)", "log2(max(growth, 1))"])
