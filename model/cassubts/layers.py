@@ -125,7 +125,7 @@ class BiGRU(nn.Module):
 
     def forward(self, x: Tensor, snapshots: RaggedTensors) -> Tensor:
         ways = Levels.of_sequences(snapshots.bounds, x.device)
-        return torch.cat(bigru_states(self.parameters(), x, ways), 1)
+        return bigru_states(self.parameters(), x, ways)
 
 
 class ChannelGate(nn.Module):

@@ -69,10 +69,22 @@ def states_by_level(weights: Iterable[Tensor], x: Tensor, levels: Levels) -> Ten
     return _GRU.apply(levels, x, *weights)
 
 
-def bigru_states(weights: Iterable[Tensor], x: Tensor, ways: tuple[Levels, Levels]) -> tuple[Tensor, Tensor]:
-    """As `gru_states` for either direction of a bidirectional `nn.GRU`."""
-    both = list(weights)
-    return gru_states(both[:4], x, ways[0]), gru_states(both[4:], x, ways[1])
+def bigru_states(weights: Iterable[Tensor], x: Tensor, ways: tuple[Levels, Levels]) -> Tensor:
+    """As `gru_states` for a bidirectional `nn.GRU`: [rows, inputs] -> [rows, 2 hidden].
+
+    Both directions run as one GRU of twice the width, which halves the operator calls.
+    """
+    both, (onward, backward) = list(weights), ways
+    inputs = x.index_select(0, torch.stack([onward.rows, backward.rows], 1).flatten()).view(len(x), -1)
+    states = states_by_level(map(_side_by_side, both[:4], both[4:]), inputs, onward).view(2 * len(x), -1)
+    places = torch.stack([2 * onward.places, 2 * backward.places + 1], 1).flatten()
+    return states.index_select(0, places).view(len(x), -1)
+
+
+def _side_by_side(first: Tensor, second: Tensor) -> Tensor:
+    """Join the same parameter of two GRUs, gate by gate, so that each has its half of the inputs and of the state."""
+    both = torch.block_diag(first, second) if first.dim() == 2 else torch.cat([first, second])
+    return both.unflatten(0, (2, 3, -1)).transpose(0, 1).flatten(0, 2)
 
 
 class _GRU(torch.autograd.Function):

@@ -130,8 +130,8 @@ class Network(nn.Module):
         nodes, node_divergence = self.node_encoder(x)
         cascade, divergence = self.cascade_encoder(gru_states(self.cascade_gru.parameters(), nodes, ways[0])[last])
         cascade, log_determinant = self.flows(cascade)
-        lower = torch.cat(bigru_states(self.first.parameters(), x, ways), 1)
-        onward, backward = bigru_states(self.second.parameters(), lower, ways)
+        lower = bigru_states(self.first.parameters(), x, ways)
+        onward, backward = bigru_states(self.second.parameters(), lower, ways).chunk(2, 1)
         predicted = self.head(torch.cat([cascade, onward[last], backward[first]], 1))
         if not with_penalty:
             return predicted

@@ -17,7 +17,7 @@ def test_sequences_get_what_torchs_gru_gives_each_alone():
     lengths = [3, 1, 9, 4, 3]
     gru, x = torch.nn.GRU(2, 3, bidirectional=True), torch.randn(sum(lengths), 2, requires_grad=True)
     ways = Levels.of_sequences(offsets_of(np.array(lengths)), x.device)
-    found = torch.cat(bigru_states(gru.parameters(), x, ways), 1)
+    found = bigru_states(gru.parameters(), x, ways)
     assert_same_with_gradients(found, torch.cat([gru(own)[0] for own in x.split(lengths)]), [x, *gru.parameters()])
 
 
