@@ -19,7 +19,7 @@ from cassubts.pipeline.ragged import Array, cuts
 from cassubts.pipeline.raw.rows import quoted
 from cassubts.pipeline.sources.dblp.cascades import Group, read
 from cassubts.pipeline.sources.dblp.context import context
-from cassubts.pipeline.sources.dblp.network import Network, choose_papers, connect, totals
+from cassubts.pipeline.sources.dblp.network import Network, choose_papers, connect, papers_by, totals
 from cassubts.pipeline.sources.dblp.parsing import lacking, parse_files
 from cassubts.pipeline.stages.job import Job
 from cassubts.pipeline.storage.encoding import to_parquet
@@ -92,8 +92,8 @@ def _before(counts: Array) -> Array:
 
 
 def _observed(network: Network, window: int) -> Array:
-    year, citers = network.year, network.citers
-    return 1 + totals(year[citers["paper"]] - np.repeat(year, citers.sizes) < window, citers.offsets)
+    citers = network.citers
+    return 1 + totals(citers["paper"] < np.repeat(papers_by(network.year, window), citers.sizes), citers.offsets)
 
 
 def _weights(network: Network) -> Array:

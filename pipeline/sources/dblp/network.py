@@ -1,5 +1,6 @@
 """The citation network of a whole dump, in integers. Nothing in it depends on the order of the records."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -8,9 +9,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from cassubts.pipeline.ragged import Array, Ragged, offsets_of, run_starts
+from cassubts.pipeline.ragged import Array, Ragged, bounds_of, offsets_of, run_starts
+from cassubts.pipeline.stages.runner import on_all_cores
 
 LONGEST_ID = 500  # an id is copied once for each of its references
+_AT_ONCE = 1 << 17  # keys
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,8 @@ def choose_papers(records: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
     """
     records = records.with_row_index("row").drop_nulls("id")
     dated = records.drop_nulls("year")
-    repeated = dated["key"].is_duplicated()
+    keys = dated["key"].sort()
+    repeated = dated["key"].is_in(keys.filter(keys == keys.shift()).implode())  # faster than `is_duplicated`
     copies = dated.filter(repeated).sort("year", "count", "digest", "id", descending=[False, True, False, False])
     papers = pl.concat([dated.filter(~repeated), copies.unique("key", keep="first")]).sort("year", "key")
     undated = records.filter(pl.col("year").is_null())
@@ -62,24 +66,19 @@ def choose_papers(records: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
 
 def connect(papers: pl.DataFrame, records: pl.DataFrame, references: pl.LazyFrame) -> tuple[Network, dict[str, int]]:
     """Return the network, and the counts by reason of the references that are not citations."""
-    numbers = papers.lazy().select("key").with_row_index("paper")
-
-    def number(keys: pl.LazyFrame) -> pl.Series:
-        return keys.join(numbers, "key", "left", maintain_order="left").select("paper").collect().to_series()
-
-    absent, year = len(papers), papers["year"].to_numpy()
+    number, absent, year = _numbering(papers["key"].to_numpy()), len(papers), papers["year"].to_numpy()
     counts, loose = records["count"].to_numpy(), records["id"].is_null().to_numpy()
     owner = np.full(len(records), absent, np.uint32)
     owner[papers["row"].to_numpy()] = np.arange(len(papers))
     used = loose | (owner != absent)
-    owner[loose] = number(records.lazy().select("key").filter(loose)).fill_null(absent).to_numpy()
+    owner[loose] = number(records["key"].filter(loose))
 
-    citer, cited = np.repeat(owner, counts), number(references).fill_null(absent).to_numpy()
+    citer, cited = np.repeat(owner, counts), number(references.collect()["key"])
     inside = (citer != absent) & (cited != absent)
     skipped = {"outside_dump": int(counts[used].sum()) - int(inside.sum())}
     pairs = pair(citer, cited)[inside & (citer != cited)]
     skipped["self_citation"] = int(inside.sum()) - len(pairs)
-    del citer, cited, inside
+    del citer, cited, inside, number
 
     pairs.sort()
     distinct = run_starts(pairs)
@@ -87,12 +86,42 @@ def connect(papers: pl.DataFrame, records: pl.DataFrame, references: pl.LazyFram
     skipped["repeated_reference"] = len(pairs) - len(citer)
     cites = Ragged.group(citer, len(papers), paper=cited)
 
-    pairs = pair(cited, citer)[year[citer] >= year[cited]]
+    pairs = pair(cited, citer)[cited < np.repeat(papers_by(year, 1), cites.sizes)]
     skipped["older_citer"] = len(citer) - len(pairs)
     pairs.sort()
     cited, citer = _unpair(pairs)
     citers = Ragged.group(cited, len(papers), paper=citer)
     return Network(papers["id"].rechunk().to_arrow(), year, cites, citers), skipped
+
+
+def _numbering(keys: Array) -> Callable[[pl.Series], Array]:
+    """Return a function from keys to their places among these, or to `len(keys)`. It is twice as fast as a join.
+
+    Keys are hashes, so the first bits of one lead to within a few steps of it in their sorted list.
+    """
+    order, bits = np.argsort(keys), len(keys).bit_length() + 1
+    rising, places = np.append(keys[order], ~np.uint64(0)), np.append(order, len(keys)).astype(np.uint32)
+    first = bounds_of(rising >> 64 - bits, 2**bits).astype(np.uint32)
+
+    def find(part: pl.Series) -> Array:
+        wanted = part.to_numpy()
+        at = first.take(wanted >> 64 - bits)
+        short = np.flatnonzero(rising.take(at) < wanted)
+        while len(short):
+            at[short] += 1
+            short = short[rising.take(at[short]) < wanted[short]]
+        return np.where(rising.take(at) == wanted, places.take(at), len(keys))
+
+    return lambda wanted: np.concatenate(
+        on_all_cores(find, (wanted.slice(start, _AT_ONCE) for start in range(0, len(wanted) + 1, _AT_ONCE)))
+    )
+
+
+def papers_by(year: Array, later: int) -> Array:
+    """Return for each paper how many came out before its year plus `later`, which is the number of the next one."""
+    years, counts = np.unique(year, return_counts=True)
+    before = offsets_of(counts)[np.searchsorted(years, years.astype(np.int64) + later)]
+    return np.repeat(before.astype(np.uint32), counts)
 
 
 def as_lists(offsets: Array, values: pl.Series) -> pa.Array:
