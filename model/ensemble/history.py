@@ -109,7 +109,8 @@ class History:
 
         parts = on_all_cores(records, cascades.chunks(rows))
         names = list(parts[0])
-        return replace(self, levels=[*self.levels, dict(zip(names, on_all_cores(ledger, names), strict=True))])
+        ledgers = on_all_cores(ledger, names) if len(parts) > 1 else [*map(ledger, names)]
+        return replace(self, levels=[*self.levels, dict(zip(names, ledgers, strict=True))])
 
     def _deeds(self, past: Past, since: int, kept: Array) -> Records:
         """Return the records of what happened from `since` on. Those of users are of the `kept` events."""

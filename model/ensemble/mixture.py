@@ -17,6 +17,11 @@ _SMALL = np.arange(4)  # the counts that the mean takes one by one; past them, r
 _HALVINGS = 20
 
 
+def quick_tanh(values: Array) -> Array:
+    """In single precision, which is several times as fast. Sums stay in double, so that their order does not show."""
+    return np.tanh(values, dtype=np.float32)
+
+
 @dataclass(frozen=True)
 class Mixture:
     """Each array is [components, queries, marks]."""
@@ -60,7 +65,7 @@ class Mixture:
         return moved
 
     def _above(self, logs: Array) -> Array:
-        return (0.5 + 0.5 * (self.weights * np.tanh((self.centres - logs) * self._steepness)).sum(0)).clip(0, 1)
+        return (0.5 + 0.5 * (self.weights * quick_tanh((self.centres - logs) * self._steepness)).sum(0)).clip(0, 1)
 
     @cached_property
     def _steepness(self) -> Array:

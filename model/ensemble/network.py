@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cassubts.model.ensemble.mixture import Mixture
+from cassubts.model.ensemble.mixture import Mixture, quick_tanh
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.task.protocol import Target
 
@@ -19,7 +19,7 @@ def forward(weights: dict[str, Any], x: Any, library: ModuleType) -> tuple[Any, 
 
     def silu(values: Any) -> Any:
         half = values / 2
-        return half + half * library.tanh(half)
+        return half + half * (quick_tanh if library is np else library.tanh)(half)
 
     hidden = silu(x @ weights["first"] + weights["first_bias"])
     hidden = hidden + silu(hidden @ weights["second"] + weights["second_bias"])

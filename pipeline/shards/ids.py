@@ -14,6 +14,8 @@ _MADE_UP = int.from_bytes(MADE_UP_ROOT.encode(), "little")
 
 def hash_ids(ids: pl.Series) -> Array:
     """Return a number for each id, from its text eight bytes at a time. Null, nobody and a made-up root give 0."""
+    if ids.is_empty():  # as links mostly are, and a live forecast counts its milliseconds
+        return np.empty(0, np.uint64)
     ids = ids.cast(pl.String)
     sizes = ids.str.len_bytes().fill_null(0).to_numpy().astype(np.int64)
     return hash_slices(ids.str.join("").cast(pl.Binary).item() + bytes(8), offsets_of(sizes)[:-1], sizes)

@@ -3,7 +3,7 @@
 Only times are read at once. A user is cut out of the text, or hashed where it lies, for the events that are kept.
 """
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import polars as pl
@@ -53,7 +53,7 @@ class PathText:
     def hashes(self, events: pl.DataFrame) -> list[Array]:
         """Return `hash_ids` of the two columns of `names`, several times as fast."""
         columns = [hash_slices(self._text, *each) for each in self._users(events)]
-        nobodies, suspect = hash_ids(pl.Series(PLACEHOLDERS)), np.zeros(2**16, bool)
+        nobodies, suspect = _nobodies(), np.zeros(2**16, bool)
         suspect[nobodies.astype(np.uint16)] = True  # one pass over the low bits, however many placeholders there are
         for hashes in columns:
             likely = np.flatnonzero(suspect.take(hashes.astype(np.uint16)))
@@ -116,6 +116,11 @@ class PathText:
                 raise ValueError("a time is not a whole number of up to 11 digits")
             numbers[others] = read.to_numpy()
         return numbers
+
+
+@cache
+def _nobodies() -> Array:
+    return hash_ids(pl.Series(PLACEHOLDERS))
 
 
 def _sparse_places(mask: Array) -> Array:
