@@ -63,7 +63,8 @@ def _platform(history: History, observed: Observed, view: View, now: Array) -> t
     events = history.totals("events", key_of(0, now), list(lengths.T))[:, 0].T
     posts = history.totals("posts", key_of(0, now), fixed)[:, 0].T
     if not of_papers(view.protocol):
-        events -= history.follows(view.queries)[:, None] * observed.within(lengths)
+        own = history.follows(view.queries)[:, None] * observed.within(lengths)
+        events = (events - own).clip(0)  # history lacks those that came late, or that it has forgotten
     stored = history.totals("events", key_of(0, [history.until]), [history.horizon]).item()
     thin = _THIN * (events[:, 0] + 1) < stored * np.minimum(lengths[:, 0] / history.horizon, 1)
 

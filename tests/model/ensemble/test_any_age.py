@@ -145,6 +145,16 @@ def test_one_cascade_without_its_feed_is_forecast_from_the_stored_history(run, c
     assert np.abs(np.log2(np.add(alone, 1) / (with_feed.to_numpy() + 1))).mean() < 0.3
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_events_that_came_too_late_for_the_stored_history_are_still_forecast(run):
+    posted = ORIGIN - HOUR
+    late = pl.DataFrame(
+        {"cascade": "late", "user": [f"w{n}" for n in range(300)], "time": posted + 10 * np.arange(300)}
+    )
+    raw = pl.concat([EVENTS.filter(pl.col("time") < ORIGIN), late])
+    assert 1 < forecast(run, raw, until=text(ORIGIN)).filter(cascade_id="late")["predicted"].item() < 3000
+
+
 def test_young_cascades_are_learned_from(prepared):
     """Only the young ones show that a poster called `new` draws a crowd at once."""
     posts = [(f"n{n}", "new", ORIGIN - 4 * HOUR + 60 * n) for n in range(150)]
