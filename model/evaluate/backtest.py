@@ -73,7 +73,7 @@ def backtest(shards: str | Path | Shards, *, progress: Progress = silent, **opti
     asked = BacktestOptions(**options)
     shards = shards if isinstance(shards, Shards) else Shards(shards)
     cascades, protocol = shards.any_age(), shards.protocol
-    queries = _queries(cascades, asked.chosen_ages(protocol), asked.chosen_origins(cascades))
+    queries = _queries(cascades, asked.chosen_ages(cascades), asked.chosen_origins(cascades))
     require_device(asked.device)
     for training in asked.trainings():
         training.chosen_settings()

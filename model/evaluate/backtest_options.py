@@ -56,13 +56,21 @@ class BacktestOptions:
             TrainOptions(name, settings={**self.settings.get(name, {})}, **shared) for name in model_names(self.models)
         ]
 
-    def chosen_ages(self, protocol: Protocol) -> list[int]:
+    def chosen_ages(self, cascades: "Cascades") -> list[int]:
         """Return ticks, rising. By default, round ages near a 36th, a 12th and a third of the horizon."""
+        protocol, least = cascades.protocol, cascades.resolution()
         if self.ages is None:
             shares = (1 / 36, 1 / 12, 1 / 3) if protocol.clock == "seconds" else (0.2, 0.4, 0.6)
-            ages = sorted({_round_lengths(max(round(share * protocol.horizon), 1), protocol)[0] for share in shares})
+            ages = sorted(
+                {_round_lengths(max(round(share * protocol.horizon), least), protocol)[0] for share in shares}
+            )
         else:
             ages = parse_durations(self.ages, protocol.clock, "--ages")
+        if part := next((age for age in ages if age % least), None):
+            raise InputError(
+                f"--ages {protocol.duration(part)}: the events have no time of day, so that forecast would see the "
+                "rest of its day. Give whole days."
+            )
         if ages[-1] >= protocol.horizon:
             horizon = protocol.duration(protocol.horizon)
             raise InputError(f"--ages {protocol.duration(ages[-1])}: give ages under the shards' horizon, {horizon}.")

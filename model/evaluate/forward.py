@@ -52,8 +52,8 @@ def score_any_age(
 
 def _forecasts(model: Model, cascades: Cascades, rows: Array, since: int, level: float) -> pl.DataFrame:
     """Ask these cascades at each age of a fixed ladder that they reached from `since` on."""
-    protocol = cascades.protocol
-    ticks = [max(int(share * protocol.horizon), 1) for share in _AGES]
+    protocol, least = cascades.protocol, cascades.resolution()
+    ticks = [max(int(share * protocol.horizon), least) for share in _AGES]
     units = UNITS[protocol.clock].values()
     ladder = np.unique([next(age - age % unit for unit in units if unit <= age) for age in ticks])
     ages = np.tile(ladder, (len(rows), 1))

@@ -12,6 +12,7 @@ from cassubts.pipeline.shards.ids import hash_ids
 from cassubts.pipeline.shards.view import Labels, View
 from cassubts.pipeline.stages.graphs import build_graphs
 from cassubts.pipeline.stages.snapshots import sample_snapshots
+from cassubts.pipeline.task.durations import DAY, HOUR
 from cassubts.pipeline.task.protocol import Protocol
 
 _EVENTS_AT_ONCE = 500_000
@@ -33,6 +34,14 @@ class Cascades:
 
     def __len__(self) -> int:
         return len(self.table)
+
+    def resolution(self) -> int:
+        """Return the ticks to which ages can be told: a day if events have only dates, and else 1."""
+        time = next((events["time"] for _, events in self.chunks()), np.empty(0))
+        days, rest = np.divmod(time + HOUR, DAY)  # daylight saving time adds or takes an hour
+        return (
+            DAY if self.protocol.clock == "seconds" and days.any() and np.isin(rest, (0, HOUR, 2 * HOUR)).all() else 1
+        )
 
     def until(self, moment: int) -> Self:
         """Return what was known at an earlier moment. The cascades that stay keep their rows."""

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 Clock = Literal["seconds", "years", "steps"]
 
-DAY = 86_400
+HOUR, DAY = 3600, 86_400
 YEAR = 365 * DAY
 LONGEST = 2**31 - 1  # shards store times as int32 ticks: 68 years of seconds
 
 UNITS: dict[Clock, dict[str, int]] = {
-    "seconds": {"y": YEAR, "d": DAY, "h": 3600, "m": 60, "s": 1},
+    "seconds": {"y": YEAR, "d": DAY, "h": HOUR, "m": 60, "s": 1},
     "years": {"y": 1},
     "steps": {"steps": 1},
 }

@@ -107,11 +107,11 @@ def _check_columns(job: Job, files: list[File]) -> None:
 def _check_days(job: Job, files: list[File]) -> None:
     """With dates alone, a window that ends inside a day would observe all of that day."""
     dated = [file for file in files if file["days_only"] and file["rows"] > _FEW_ROWS]
-    if dated and job.labelled and job.protocol.window % DAY:
+    name, length = ("horizon", job.protocol.horizon) if job.protocol.any_age else ("window", job.protocol.window)
+    if dated and job.labelled and (length % DAY or job.protocol.horizon <= DAY):
         raise InputError(
-            f"{_name(dated)}: the dates have no time of day, so a window of "
-            f"{job.protocol.duration(job.protocol.window)} cannot be measured. Export the times too, or give --window "
-            "in whole days."
+            f"{_name(dated)}: the dates have no time of day, so a {name} of {job.protocol.duration(length)} cannot be "
+            f"measured. Export the times too, or give --{name} in whole days{', two or more' * job.protocol.any_age}."
         )
 
 

@@ -167,6 +167,20 @@ def test_what_cannot_be_backtested_is_told_why(shards, options, message):
         run_backtest(shards, **{"models": "mean", **options})
 
 
+def test_dates_with_no_time_of_day_are_asked_only_at_whole_days(tmp_path):
+    stretched = FIRST_POST + (pl.col("time") - FIRST_POST) * 40
+    raw = EVENTS.with_columns(time=pl.from_epoch(stretched).dt.date().cast(pl.String))
+    options = {"raw": raw, "window": "any", "until": text(FIRST_POST + 330 * DAY)}
+    for horizon in ("1d", "60h"):
+        with pytest.raises(InputError, match=r"no time of day.*--horizon in whole days, two or more"):
+            prepare("events", out=tmp_path / "refused", horizon=horizon, **options)
+    shards = prepare("events", out=tmp_path / "shards", horizon="10d", **options).path
+    assert set(backtest(shards, models="mean").forecasts["age"]) == {DAY, 3 * DAY}
+    assert set(train(shards, out=tmp_path / "run", epochs=1).predictions["age"] % DAY) == {0}
+    with pytest.raises(InputError, match="--ages 6h: the events have no time of day"):
+        backtest(shards, models="mean", ages="6h,2d")
+
+
 def test_shards_of_one_window_are_refused(shard_folder):
     with pytest.raises(InputError, match="--window any"):
         backtest(shard_folder)
