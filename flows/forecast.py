@@ -17,11 +17,12 @@ from cassubts.pipeline.stages.runner import silent
 from cassubts.pipeline.storage.encoding import to_parquet
 from cassubts.pipeline.storage.outputs import replace_file
 from cassubts.pipeline.task.cohort import local_time
-from cassubts.pipeline.task.durations import as_of, format_moment
+from cassubts.pipeline.task.durations import DAY, as_of, format_moment, parse_until
 from cassubts.pipeline.task.protocol import SIDE_COLUMNS
 from cassubts.pipeline.task.reasons import describe
 
 Say = Callable[[str], object]
+_WHOLE_DUMP = 0.95  # the share of the papers in training that the input must hold too
 _NOT_LISTED = {
     "posts": "--posts has nothing on it, so typical values stand in",
     "follows": "--follows lacks its poster, so typical values stand in",
@@ -75,7 +76,10 @@ def read_and_forecast(
 
 def _live(shards: Shards) -> View:
     """Ask each cascade that has not reached its horizon: at the data's moment, or where its own data ends."""
-    cascades = shards.any_age()
+    cascades, protocol = shards.any_age(), shards.protocol
+    if protocol.end is not None and cascades.resolution() == DAY:  # an event of this date may have come later
+        date = format_moment(protocol.end, protocol.clock, protocol.timezone)[:10]
+        cascades = cascades.until(parse_until(date, protocol.clock, protocol.timezone))
     age = cascades.moment - cascades.table["posted"].to_numpy()
     rows = np.flatnonzero(age < cascades.protocol.horizon)
     age, followed = age[rows], cascades.table["followed"].to_numpy()[rows]
@@ -93,6 +97,10 @@ def _live_table(view: View, predicted: pl.DataFrame, run: Run) -> pl.DataFrame:
     assert view.cascades is not None
     protocol, observed = run.protocol, pl.col("observed")
     gap = pl.lit(view.cascades.table["followed"].gather(view.rows)) < pl.col("age")
+    doubts: list[pl.Expr] = [pl.when(gap).then(pl.lit("the data seems to miss a part of its life"))]
+    if protocol.source == "dblp" and view.cascades.moment >= run.record["moment"]:
+        lacking = len(view.cascades.until(run.record["moment"])) < _WHOLE_DUMP * run.record["cascades"]
+        doubts += [pl.lit("the input lacks papers that the run knows, so references to them are missed")] * lacking
     reason = (
         pl.when(observed < protocol.min_observed)
         .then(pl.lit(describe("too_small", protocol)))
@@ -110,7 +118,7 @@ def _live_table(view: View, predicted: pl.DataFrame, run: Run) -> pl.DataFrame:
         "high",
         (observed + pl.col("predicted")).alias("total"),
         *predicted.columns[3:],
-        _note(reason, run, pl.when(gap).then(pl.lit("the data seems to miss a part of its life"))),
+        _note(reason, run, *doubts),
         "^title$",
     )
 

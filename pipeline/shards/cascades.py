@@ -37,11 +37,11 @@ class Cascades:
 
     def resolution(self) -> int:
         """Return the ticks to which ages can be told: a day if events have only dates, and else 1."""
+        if self.protocol.clock != "seconds" or ("hour" in self.table.columns and self.table["hour"].to_numpy().any()):
+            return 1
         time = next((events["time"] for _, events in self.chunks()), np.empty(0))
         days, rest = np.divmod(time + HOUR, DAY)  # daylight saving time adds or takes an hour
-        return (
-            DAY if self.protocol.clock == "seconds" and days.any() and np.isin(rest, (0, HOUR, 2 * HOUR)).all() else 1
-        )
+        return DAY if days.any() and np.isin(rest, (0, HOUR, 2 * HOUR)).all() else 1
 
     def until(self, moment: int) -> Self:
         """Return what was known at an earlier moment. The cascades that stay keep their rows."""

@@ -226,6 +226,12 @@ def test_an_uncited_paper_gets_no_more_than_a_cited_one_like_it(tmp_path):
     cited, uncited = (found.filter(pl.col("cascade_id").str.starts_with(kind)) for kind in ("cited", "uncited"))
     assert len(cited) == 180 and (uncited["predicted"] <= cited["predicted"]).all()
 
+    raw.write_text("\n".join(json.dumps(paper) for paper in papers if paper["year"] > 1995))
+    lacking = [
+        each["note"].str.contains("lacks papers") for each in (found, forecast(tmp_path / "run", raw, until="1999"))
+    ]
+    assert not lacking[0].any() and lacking[1].all(ignore_nulls=False)
+
 
 def test_a_forecast_imports_no_library_for_fitting(run, tmp_path):
     EVENTS.filter(pl.col("time") < ORIGIN + DAY).write_csv(tmp_path / "feed.csv")

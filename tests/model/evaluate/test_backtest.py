@@ -177,6 +177,10 @@ def test_dates_with_no_time_of_day_are_asked_only_at_whole_days(tmp_path):
     shards = prepare("events", out=tmp_path / "shards", horizon="10d", **options).path
     assert set(backtest(shards, models="mean").forecasts["age"]) == {DAY, 3 * DAY}
     assert set(train(shards, out=tmp_path / "run", epochs=1).predictions["age"] % DAY) == {0}
+    midnight, noon = (
+        forecast(tmp_path / "run", raw, until=f"{raw['time'].sort()[len(raw) // 2]} {hour}:00") for hour in ("00", "12")
+    )
+    assert len(noon) and noon.equals(midnight)
     with pytest.raises(InputError, match="--ages 6h: the events have no time of day"):
         backtest(shards, models="mean", ages="6h,2d")
 
