@@ -26,8 +26,9 @@ def test_curves_never_fall_and_end_at_the_forecast(ensemble_run, recurring):
     rows, at = recurring.rows("test"), [3601, 3900, 7200, 10_800, 43_200, 86_399, 86_400]
     predicted, low, high = curves = logs(ensemble_run, recurring.view(rows), at)
     assert (np.diff(curves) >= 0).all()
-    whole = np.log2(np.rint(2**predicted))  # a second after the window, the mean is a fraction and the range is 0 to 0
-    assert ((low >= 0) & (low <= predicted) & (np.minimum(predicted, whole) <= high)).all()
+    assert ((low >= 0) & (low <= predicted)).all() and (predicted <= high)[:, 1:].all()
+    # A second after the window, the range may be 0 to 0 while the mean is a small fraction.
+    assert (predicted[:, 0] <= np.maximum(high[:, 0], 0.1)).all()
     np.testing.assert_allclose(2 ** predicted[:, -1] - 1, ensemble_run.predictions["predicted"][rows])
     alone = logs(ensemble_run, recurring.view(rows), [7200, 86_400])
     np.testing.assert_allclose(alone, np.array(curves)[:, :, [2, -1]])
