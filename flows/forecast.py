@@ -98,7 +98,7 @@ def _live_table(view: View, predicted: pl.DataFrame, run: Run) -> pl.DataFrame:
     protocol, observed = run.protocol, pl.col("observed")
     gap = pl.lit(view.cascades.table["followed"].gather(view.rows)) < pl.col("age")
     doubts: list[pl.Expr] = [pl.when(gap).then(pl.lit("the data seems to miss a part of its life"))]
-    if protocol.source == "dblp" and view.cascades.moment >= run.record["moment"]:
+    if protocol.of_papers and view.cascades.moment >= run.record["moment"]:
         lacking = len(view.cascades.until(run.record["moment"])) < _WHOLE_DUMP * run.record["cascades"]
         doubts += [pl.lit("the input lacks papers that the run knows, so references to them are missed")] * lacking
     reason = (

@@ -10,10 +10,10 @@ import polars as pl
 
 from cassubts.pipeline.storage.encoding import to_parquet
 from cassubts.pipeline.storage.outputs import replace_file
-from cassubts.pipeline.task.durations import DAY
+from cassubts.pipeline.task.durations import DAY, HOUR
 
 _NAME = re.compile(r"(-?\d+)-\w+\.parquet")
-_HOUR, _WAITS, _FEW = 3600, 500, 10
+_WAITS, _FEW = 500, 10
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,6 @@ class Archive:
         for moment, path in self.files()[-_WAITS:]:
             arrived[moment] = min(path.stat().st_mtime, arrived.get(moment, time.time()))
         waits = [later - earlier for earlier, later in pairwise(sorted(arrived.values()))]
-        usual = max(3 * max(waits, default=0), _HOUR if len(waits) >= _FEW else 2 * DAY)
+        usual = max(3 * max(waits, default=0), HOUR if len(waits) >= _FEW else 2 * DAY)
         silent = time.time() - max(arrived.values(), default=time.time())
         return silent if silent > (allowed or usual) else None

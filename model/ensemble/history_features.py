@@ -9,7 +9,6 @@ from cassubts.model.features.observed import Observed, named, short_ids
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards.view import View
 from cassubts.pipeline.task.durations import DAY
-from cassubts.pipeline.task.protocol import Protocol
 
 _SAMPLE = 32  # the events whose users a query looks up
 _REFERENCES = 32
@@ -23,17 +22,13 @@ def history_features(history: History, observed: Observed, view: View) -> Column
     now = np.where(thin, history.until, moments - history.start)
     poster, users = _participants(history, observed, now, thin)
     posters = observed.timelines.users[observed.start[:, 0]]
-    if of_papers(view.protocol):  # the rest would only repeat the paper's own citations
+    if view.protocol.of_papers:  # the rest would only repeat the paper's own citations
         references = {name: each for name, each in poster.items() if name.startswith("joined")}
         own = grouped(references=references | _references(history, posters, now))
     else:
         own = grouped(poster=poster | _earlier_posts(history, posters, now))
     rhythm = _rhythm(history, moments, observed.ages) if view.protocol.clock == "seconds" else {}
     return grouped(context=rhythm, platform=platform | _lately_closed(history, now), users=users) | own
-
-
-def of_papers(protocol: Protocol) -> bool:
-    return protocol.source == "dblp"
 
 
 def looked_up(observed: Observed) -> Array:
@@ -62,7 +57,7 @@ def _platform(history: History, observed: Observed, view: View, now: Array) -> t
     lengths = np.column_stack([(now - history.until).clip(0), *fixed, observed.ages, waits])
     events = history.totals("events", key_of(0, now), list(lengths.T))[:, 0].T
     posts = history.totals("posts", key_of(0, now), fixed)[:, 0].T
-    if not of_papers(view.protocol):
+    if not view.protocol.of_papers:
         own = history.follows(view.queries)[:, None] * observed.within(lengths)
         events = (events - own).clip(0)  # history lacks those that came late, or that it has forgotten
     stored = history.totals("events", key_of(0, [history.until]), [history.horizon]).item()

@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cassubts.model.ensemble.history import History
-from cassubts.model.ensemble.history_features import history_features, looked_up, of_papers
+from cassubts.model.ensemble.history_features import history_features, looked_up
 from cassubts.model.features import Features
 from cassubts.model.features.matrix import FeatureMatrix
 from cassubts.model.features.observed import Observed, observed_features
@@ -122,7 +122,8 @@ class AnyAgeReader:
         """Return what `use` makes of each part of these queries. History is first brought up to their moments."""
         assert view.cascades is not None
         parts, reader = parts_of(view), self
-        observe = lru_cache(None if len(view) <= _AT_ONCE else 0)(lambda number: Observed.of(parts[number]))
+        kept = None if len(view) <= _AT_ONCE else 0  # both passes share the parts' events, unless they are too many
+        observe = lru_cache(kept)(lambda number: Observed.of(parts[number]))
         if self.history and self.history.lags(view.cascades):
             users = for_each(lambda number: looked_up(observe(number)), parts)
             reader = replace(self, history=self.history.extended(view.cascades, users))
@@ -130,7 +131,7 @@ class AnyAgeReader:
 
     def _inputs(self, view: View, observed: Observed) -> Inputs:
         inputs = scaled(self._table(view, observed), self.scaler, observed.ages)
-        if of_papers(view.protocol):
+        if view.protocol.of_papers:
             return replace(inputs, uncited=scaled(self._table(view, observed.posts_only()), self.scaler, observed.ages))
         return inputs
 

@@ -11,7 +11,6 @@ from cassubts.model.ensemble.boosting import Boosting
 from cassubts.model.ensemble.curve import SHARES, between_marks, marks_of, rising
 from cassubts.model.ensemble.explain import Explainer
 from cassubts.model.ensemble.history import History
-from cassubts.model.ensemble.history_features import of_papers
 from cassubts.model.ensemble.inputs import AnyAgeReader, Inputs
 from cassubts.model.ensemble.members import Members
 from cassubts.model.ensemble.mixture import Mixture
@@ -74,7 +73,7 @@ class Ensemble(Model):
         weights: dict[str, Any] = {name: weight / sum(usual.values()) for name, weight in usual.items()}
         weights |= {"users": _USERS_WEIGHT} if process and process.effects else {}
         self.members = Members(weights, trees, process, network, {})
-        self.explainer: Explainer | None = Explainer.fit(inputs.names, inputs.x, of_papers(self.protocol))
+        self.explainer: Explainer | None = Explainer.fit(inputs.names, inputs.x, self.protocol.of_papers)
         parts = {"reader": self.reader.state(), "members": self.members.state()}
         self.fitted = {**parts, "shares": self.shares, "explainer": self.explainer}
         self.facts = {"capped": capped, "queries": len(view), "weights": weights, "stretch": network.stretch}

@@ -11,11 +11,10 @@ import polars as pl
 
 from cassubts.pipeline.events import Events
 from cassubts.pipeline.ragged import Array, bounds_of, offsets_of, run_starts
-from cassubts.pipeline.task.durations import DAY, format_moment
+from cassubts.pipeline.task.durations import DAY, HOUR, format_moment
 from cassubts.pipeline.task.protocol import Protocol
 
 NEVER = 2**62
-_HOUR = 3600
 _BIN = 11  # activity is counted in bins of 2**11 seconds, 34 minutes, so a shorter hole may go unseen
 _STRAYS = 3  # so few events prove nothing
 _STRAY_SHARE = 10_000  # and in large data, nor does one more in every so many
@@ -26,7 +25,7 @@ _USUALLY_ACTIVE = 2 * _CROWD  # a silence is a hole if this many cascades are us
 _LONG_SILENCE = 3  # and if it lasts this many times the median silence
 _PERIODS, _NEARBY = (1, DAY, 7 * DAY), (-3, -2, -1, 1, 2, 3)  # where "usually" is measured
 _STREAM_SHARE = 0.25  # the share of cascades in a stream's parts at which other files may fill its gaps
-_BEFORE_RESTART = 2 * _HOUR
+_BEFORE_RESTART = 2 * HOUR
 _RECENT = 64  # the cascades, latest first, that may be missed after a moment
 _FEW_MISSED, _MANY_MISSED, _SURELY_MISSED = 1, 7, 15  # chance alone misses up to 12 on real streams
 _HABIT = 0.02  # if this share of moments miss many cascades, the data was cut again and again
@@ -167,7 +166,7 @@ def _followed(ages: Array, protocol: Protocol) -> int | None:
         return None
     precision = min(np.gcd.reduce(ages), 60 if top[0] < 30 * DAY else DAY)  # times may be to the minute or the day
     least = top[0] + precision
-    usual = (protocol.horizon, protocol.window, _round_up(least, DAY), _round_up(least, _HOUR))
+    usual = (protocol.horizon, protocol.window, _round_up(least, DAY), _round_up(least, HOUR))
     return int(next((age for age in usual if least <= age <= least + 3 * spread), least))
 
 

@@ -64,6 +64,10 @@ class Protocol:
     def any_age(self) -> bool:
         return not self.window
 
+    @property
+    def of_papers(self) -> bool:
+        return self.source == "dblp"
+
     def at(self, window: int) -> Self:
         """Return the protocol that asks at one age, with the usual snapshots."""
         return replace(
