@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 
 import httpx
 from prefect import get_client
@@ -62,22 +62,24 @@ def local_server(port: int | None, ui: bool) -> Iterator[str]:
     """Yield the address of a new server. It is started again if it dies, and ends with this process, even by a kill."""
     bypass = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))  # the lower-case one wins
     os.environ["no_proxy"] = bypass if bypass == "*" else f"{HOST},{bypass}"
-    (server, port), done = _start(port, ui), Event()
+    (server, port), done, starting = _start(port, ui), Event(), Lock()
 
     def revive() -> None:
         nonlocal server
         while server.wait() is not None and not done.wait(REVIVE_SECONDS):
-            with suppress(OSError, InputError):
-                server, _ = _start(port, ui)
+            with starting, suppress(OSError, InputError):
+                if not done.is_set():
+                    server, _ = _start(port, ui)
 
     Thread(target=revive, daemon=True).start()
     try:
         yield f"http://{HOST}:{port}"
     finally:
         done.set()
-        APILogHandler().flush()
-        EventsWorker.drain_all(timeout=STOP_SECONDS)
-        _stop(server)
+        with starting:  # or a server that is being started again would be left running
+            APILogHandler().flush()
+            EventsWorker.drain_all(timeout=STOP_SECONDS)
+            _stop(server)
 
 
 def _start(port: int | None, ui: bool) -> tuple[subprocess.Popen[bytes], int]:
