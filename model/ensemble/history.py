@@ -5,9 +5,10 @@ record bears the time at which it became known, and a query reads only earlier o
 
     events, posts   of the whole platform
     closed          the cascades that reached the horizon, with how far their growth beat what is usual
-    posted          the same for each poster, from each of `STAGES` on
+    posted          the same for each poster, from each of `STAGES` on, with the size then and the growth after
     finished        the same for each user who took part, from the first stage after they did
     soon            the same for the growth soon after each event of a user, and for their coming back
+    started         each user's posts
     joined          each user's events, with the cascade's pace and age then, and its poster
     answered        the events that followed each user
 
@@ -124,6 +125,7 @@ class History:
         return {
             "events": (times,),
             "posts": (key_of(0, when[new_posts]),),
+            "started": (key_of(users[new_posts], when[new_posts]),),
             "joined": (key_of(users[joins], when[joins]), np.column_stack(state)),
             "answered": (key_of(parents, LONG_AGO) | times,),
         }
@@ -133,10 +135,8 @@ class History:
         events, users = past.timelines.events, past.timelines.users
         rows, known, cells, sequels = past.soon(np.flatnonzero(kept), since)
         closed, x, growth = past.finished(since)
-        surprise, ends = (
-            _whole(growth - (x @ self.usual.finished)[..., 0]).T,
-            past.posted + self.horizon - 1 - self.start,
-        )
+        outcomes = _whole(np.vstack([growth - (x @ self.usual.finished)[..., 0], x[..., 1], growth])).T
+        surprise, ends = outcomes[:, : len(growth)], past.posted + self.horizon - 1 - self.start
         first = kept.copy()
         first[past.timelines.repeats[1]] = first[events.offsets[:-1]] = False
         joins = events.rows_of(closed)
@@ -144,7 +144,7 @@ class History:
         owner, stage = events.owner[joins], np.searchsorted(past.stages, events["time"][joins], "right")
         return {
             "closed": (key_of(0, ends[closed]), surprise[:, 1:].mean(1, keepdims=True).astype(np.int32)),
-            "posted": (key_of(users[events.offsets[closed]], ends[closed]), surprise),
+            "posted": (key_of(users[events.offsets[closed]], ends[closed]), outcomes),
             "finished": (key_of(users[joins], ends[owner]), surprise[np.searchsorted(closed, owner), stage, None]),
             "soon": (key_of(users[rows], known - self.start), _whole(sequels - self.usual.soon[cells])),
         }

@@ -4,6 +4,7 @@ import numpy as np
 
 from cassubts.model.ensemble.history import MEMORY, UNIT, History
 from cassubts.model.ensemble.ledger import key_of
+from cassubts.model.ensemble.usual import STAGES
 from cassubts.model.features.matrix import Columns, grouped, log_count
 from cassubts.model.features.observed import Observed, named, short_ids
 from cassubts.pipeline.ragged import Array
@@ -26,7 +27,8 @@ def history_features(history: History, observed: Observed, view: View) -> Column
         references = {name: each for name, each in poster.items() if name.startswith("joined")}
         own = grouped(references=references | _references(history, posters, now))
     else:
-        own = grouped(poster=poster | _earlier_posts(history, posters, now))
+        own = grouped(poster=poster | _earlier_posts(history, observed, posters, now))
+        users |= _other_posts(history, observed, now, thin)
     rhythm = _rhythm(history, moments, observed.ages) if view.protocol.clock == "seconds" else {}
     return grouped(context=rhythm, platform=platform | _lately_closed(history, now), users=users) | own
 
@@ -144,15 +146,31 @@ def _records(history: History, keys: Array, waits: Array) -> Columns:
     }
 
 
-def _earlier_posts(history: History, posters: Array, now: Array) -> Columns:
-    lately, ever = history.totals("posted", key_of(posters, now), [history.ticks(8), history.ticks(MEMORY)])
-    lately, ever = lately * (posters > 0), ever * (posters > 0)
+def _earlier_posts(history: History, observed: Observed, posters: Array, now: Array) -> Columns:
+    """How the poster's finished cascades stood at this age and fared after it, and how often they post."""
+    stages, ages = np.log((STAGES * history.horizon).clip(history.horizon / 1000)), observed.ages
+    at_age = np.array([np.interp(np.log(ages), stages, each) for each in np.eye(len(stages))])
+    totals = history.totals("posted", key_of(posters, now), [history.ticks(8), history.ticks(MEMORY)]) * (posters > 0)
+    count, by_stage = totals[:, 0], totals[:, 1:].reshape(2, 3, *at_age.shape)
+    surprise, size, growth = (by_stage * at_age).sum(2).swapaxes(0, 1) / UNIT
+    before = history.totals("started", key_of(posters, now - ages), [*map(history.ticks, (1 / 256, 1 / 16, 2, 32))])
     return {
-        "posts": log_count(ever[0]),
-        "posts_lately": log_count(lately[0]),
-        "fared_lately": lately[1] / UNIT / (lately[0] + 3),
-        **named("fared_from_stage", tuple(range(len(ever) - 1)), (ever[1:] / UNIT / (ever[0] + 3)).T),
+        **named("posts", (8, MEMORY), log_count(count).T),
+        **named("known", (8, MEMORY), (count / (count + 1)).T),
+        **named("fared", (8, MEMORY), (surprise / (count + 2)).T),
+        **named("grew", (8, MEMORY), (growth / (count + 1)).T),
+        **named("outdone", (8, MEMORY), ((log_count(observed.end - observed.start).T * count - size) / (count + 1)).T),
+        **named("posts_before", (1, 2, 3, 4), log_count(before[:, 0] * (posters > 0)).T),
     }
+
+
+def _other_posts(history: History, observed: Observed, now: Array, thin: Array) -> Columns:
+    """Whether the poster and the last to take part have moved on to new posts, and how often they post at all."""
+    rows = np.hstack([observed.start, observed.end - 1])
+    users, waits = observed.timelines.users[rows], (observed.since(rows) - 1) * ~thin[:, None]
+    counts = history.totals("started", key_of(users, now[:, None]).ravel(), [waits.ravel(), history.ticks(32)])
+    since, ever = log_count(counts.reshape(2, -1, 2) * (users > 0))
+    return named("posted_since", (0, 1), since) | named("posted", (0, 1), ever)
 
 
 def _references(history: History, papers: Array, now: Array) -> Columns:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 SPAN = 6
-_FEATURE_SET = 1  # stored with a run, whose weights mean nothing for other features
+_FEATURE_SET = 2  # stored with a run, whose weights mean nothing for other features
 _ALL_CORES = Lock()  # so that two threads with one run do not undo each other's limit on BLAS
 _ACTIVITY = {"size.observed", "pace.after_50", "dynamics.observed", "dynamics.after_50"}
 _SOFTENED_FROM = 4  # standard deviations

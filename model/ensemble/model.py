@@ -22,7 +22,7 @@ from cassubts.pipeline.task.protocol import SIDE_COLUMNS
 if TYPE_CHECKING:
     from cassubts.model.ensemble.window import WindowReader
 
-_WEIGHTS = {"trees": 0.3, "network": 0.7}
+_TREES_WEIGHT = np.log([700, 5000]), (0.55, 0.25)  # by the log number of cascades; the networks have the rest
 _WEIGHTS_WITH_PROCESS = {"trees": 0.27, "network": 0.18, "process": 0.55}
 _USERS_WEIGHT = 0.65  # the process's user effects are a correction, and not a forecast
 
@@ -68,7 +68,8 @@ class Ensemble(Model):
         trees = Boosting.fit(np.hstack([inputs.x, spans[:, -1]]), growth, cascade[-1] + 1, fitting.seed)
         network = fit_network(inputs.x, spans, labels.growth_by(marks), cascade, target, settings.epochs, fitting)
 
-        usual = _WEIGHTS_WITH_PROCESS if process else _WEIGHTS
+        of_trees = float(np.interp(np.log(cascade[-1] + 1), *_TREES_WEIGHT))
+        usual = _WEIGHTS_WITH_PROCESS if process else {"trees": of_trees, "network": 1 - of_trees}
         usual = {name: weight for name, weight in usual.items() if settings.network or name != "network"}
         weights: dict[str, Any] = {name: weight / sum(usual.values()) for name, weight in usual.items()}
         weights |= {"users": _USERS_WEIGHT} if process and process.effects else {}
