@@ -46,6 +46,8 @@ class History:
     start: int
     """The first post, from which the times of records count."""
     until: int
+    posts: int
+    """How many cascades there were by `until`."""
     share: float
     usual: Usual
     levels: list[dict[str, Ledger]]
@@ -60,7 +62,7 @@ class History:
         order = np.argsort(hash_ids(cascades.table["cascade_id"]))
         some = order[np.cumsum(sizes[order]) - sizes[order] < _MOST_FOR_USUAL]
         usual = Usual.fit(_past(cascades, some, cascades.events(some)))
-        history = cls(horizon, int(posted[0]), int(cascades.moment - posted[0]), float(share), usual, [])
+        history = cls(horizon, int(posted[0]), int(cascades.moment - posted[0]), len(posted), float(share), usual, [])
         return history._adding(cascades, 0, np.ones(2**32 >> _SIEVE, bool))
 
     def lags(self, cascades: Cascades) -> bool:

@@ -13,6 +13,7 @@ from cassubts.pipeline.task.durations import DAY
 
 _SAMPLE = 32  # the events whose users a query looks up
 _REFERENCES = 32
+_ENOUGH_PAPERS = 0.6  # the share of those in training that an input must hold for its references to count
 _THIN = 50  # new events that are this many times rarer than the stored ones are not the whole feed
 
 
@@ -30,7 +31,22 @@ def history_features(history: History, observed: Observed, view: View) -> Column
         own = grouped(poster=poster | _earlier_posts(history, observed, posters, now))
         users |= _other_posts(history, observed, now, thin)
     rhythm = _rhythm(history, moments, observed.ages) if view.protocol.clock == "seconds" else {}
-    return grouped(context=rhythm, platform=platform | _lately_closed(history, now), users=users) | own
+    columns = grouped(context=rhythm, platform=platform | _lately_closed(history, now), users=users) | own
+    return _without_references(columns, history, view) if view.protocol.of_papers else columns
+
+
+def _without_references(columns: Columns, history: History, view: View) -> Columns:
+    """A reference to a paper that the input lacks is lost. If many are, take all that rests on them as usual (NaN)."""
+    until, posted = history.start + history.until, view.queries["posted"].to_numpy()
+    assert view.cascades is not None
+    if len(view.cascades.until(until)) >= _ENOUGH_PAPERS * history.posts:
+        return columns
+    new, later = posted >= until, posted + view.queries["age"].to_numpy() > until
+    return columns | {
+        name: np.where(later if name.startswith("platform") else new, np.nan, each)
+        for name, each in columns.items()
+        if not name.startswith("users.answered")
+    }
 
 
 def looked_up(observed: Observed) -> Array:

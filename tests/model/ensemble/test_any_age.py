@@ -226,11 +226,24 @@ def test_an_uncited_paper_gets_no_more_than_a_cited_one_like_it(tmp_path):
     cited, uncited = (found.filter(pl.col("cascade_id").str.starts_with(kind)) for kind in ("cited", "uncited"))
     assert len(cited) == 180 and (uncited["predicted"] <= cited["predicted"]).all()
 
-    raw.write_text("\n".join(json.dumps(paper) for paper in papers if paper["year"] > 1995))
-    lacking = [
-        each["note"].str.contains("lacks papers") for each in (found, forecast(tmp_path / "run", raw, until="1999"))
-    ]
-    assert not lacking[0].any() and lacking[1].all(ignore_nulls=False)
+
+def test_an_input_without_the_older_papers_does_not_move_the_forecasts_of_new_ones(tmp_path):
+    rng, papers, appeal = np.random.default_rng(0), [], np.empty(0)
+    for year in range(1990, 2000):  # a paper with many references is cited more
+        older, sizes = np.flatnonzero(np.arange(len(appeal)) >= len(appeal) - 600), rng.integers(1, 16, 200)
+        for size in sizes:
+            cited = rng.choice(older, size, p=appeal[older] / appeal[older].sum()) if len(older) else []
+            papers.append({"id": str(len(papers)), "year": year, "references": [*map(str, cited)]})
+        appeal = np.append(appeal, sizes)
+    table = pl.DataFrame(papers, infer_schema_length=None)
+    table.write_ndjson(whole := tmp_path / "whole.json")
+    table.filter(year=1999).write_ndjson(newest := tmp_path / "newest.json")
+    shards = prepare("dblp", raw=whole, out=tmp_path / "shards", window="any", horizon="3y", until="1998").path
+    run = train(shards, out=tmp_path / "run", epochs=10)
+    full, part = (forecast(run, raw, until="1999").filter(age=1) for raw in (whole, newest))
+    assert np.log2(1 + part["predicted"]).mean() == pytest.approx(np.log2(1 + full["predicted"]).mean(), abs=0.3)
+    assert not full["note"].str.contains("lacks papers").any()
+    assert part["note"].str.contains("lacks papers").all(ignore_nulls=False)
 
 
 def test_a_forecast_imports_no_library_for_fitting(run, tmp_path):
