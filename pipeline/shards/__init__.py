@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -38,7 +38,7 @@ class Shards:
                 weakref.finalize(self, held.close)
         self.protocol = Protocol.from_json(self.manifest["protocol"])
         self.fingerprint: str = self.manifest["fingerprint"]
-        self._checked: dict[str, Path | bytes] = {}
+        self._checked: dict[str, Any] = {}
 
     def __len__(self) -> int:
         return self.manifest["counts"]["kept"]
@@ -150,7 +150,7 @@ class Shards:
     def _index(self) -> pl.DataFrame:
         return from_parquet(self._file("index"))
 
-    def _file(self, kind: str, number: int = 0) -> Path | bytes:
+    def _file(self, kind: str, number: int = 0) -> Any:
         name = self.manifest["files"][kind][number]
         if name not in self._checked:
             self._checked[name] = self._store.checked(name)

@@ -12,7 +12,7 @@ from cassubts.pipeline.ragged import MADE_UP_ROOT
 from cassubts.pipeline.sources import SOURCES
 from cassubts.pipeline.stages.blocks import Read, gather, read_captures
 from cassubts.pipeline.stages.job import Job
-from cassubts.pipeline.storage.encoding import to_parquet
+from cassubts.pipeline.storage.encoding import put_table
 from cassubts.pipeline.storage.manifest import Manifest
 from cassubts.pipeline.task import cohort
 from cassubts.pipeline.task.coverage import cover
@@ -100,6 +100,6 @@ def _write_tables(job: Job, cascades: pl.DataFrame, reads: list[Read]) -> dict[s
     index = cascades.select(pl.col("shard").rank("dense") - 1, pl.col("row").cast(pl.UInt32))
     tables = {"cascades": table.with_columns(pl.col("root").replace(MADE_UP_ROOT, None)), "index": index}
     return {
-        **{kind: [job.store.put(f"shards/{kind}.parquet", to_parquet(each))] for kind, each in tables.items()},
+        **{kind: [put_table(job.store, kind, each)] for kind, each in tables.items()},
         **{kind: [files[kind] for files in used] for kind in (used[0] if used else ())},
     }

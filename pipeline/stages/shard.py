@@ -12,7 +12,7 @@ from cassubts.pipeline.ragged import Array, Graphs, Ragged, offsets_of
 from cassubts.pipeline.shards.ids import hash_ids
 from cassubts.pipeline.stages.graphs import build_graphs, order_by
 from cassubts.pipeline.stages.snapshots import sample_snapshots
-from cassubts.pipeline.storage.encoding import to_parquet, to_tensors
+from cassubts.pipeline.storage.encoding import put_table, put_tensors
 from cassubts.pipeline.storage.store import Store
 from cassubts.pipeline.task.cohort import label
 from cassubts.pipeline.task.coverage import survey
@@ -109,7 +109,7 @@ def _write_events(kept: _Kept, protocol: Protocol, store: Store) -> dict[str, st
         order = order_by(cascade * (time.max(initial=0) + 1) + time, (user ^ root) + 3 * parent)  # the post's is 0
         columns = {"time": time.take(order), "user": user.take(order), "parent": parent.take(order)}
         ragged = Ragged.group(cascade.take(order), len(roots), **columns)
-        files[kind] = store.put(f"shards/{kind}.safetensors", to_tensors(**{kind: ragged}))
+        files[kind] = put_tensors(store, kind, **{kind: ragged})
     return files
 
 
@@ -120,17 +120,17 @@ def _write_later(kept: _Kept, protocol: Protocol, store: Store) -> dict[str, str
     key = kept.block.events["time"].to_numpy().compress(later).astype(kind) + starts
     key.sort()
     times = Ragged(offsets_of(growth), {"time": (key - starts).astype(np.int32)})
-    files = {"later": store.put("shards/later.safetensors", to_tensors(later=times))}
+    files = {"later": put_tensors(store, "later", later=times)}
     if protocol.later_edges:
         table = kept.span(protocol.window, protocol.horizon).rename({"cascade": "row"})
-        files["later_edges"] = store.put("shards/later_edges.parquet", to_parquet(table.sort(pl.all())))
+        files["later_edges"] = put_table(store, "later_edges", table.sort(pl.all()))
     return files
 
 
 def _write_graphs(graphs: Graphs, store: Store) -> dict[str, str]:
     counts = Ragged(np.arange(len(graphs) + 1), {"count": graphs.snapshots})
     return {
-        "graphs": store.put("shards/graphs.safetensors", to_tensors(nodes=graphs.nodes, events=graphs.events)),
-        "snapshots": store.put("shards/snapshots.safetensors", to_tensors(changes=graphs.changes, snapshots=counts)),
-        "users": store.put("shards/users.parquet", to_parquet(pl.DataFrame(graphs.users), compress=False)),
+        "graphs": put_tensors(store, "graphs", nodes=graphs.nodes, events=graphs.events),
+        "snapshots": put_tensors(store, "snapshots", changes=graphs.changes, snapshots=counts),
+        "users": put_table(store, "users", pl.DataFrame(graphs.users), compress=False),
     }

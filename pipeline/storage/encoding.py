@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from safetensors.numpy import load, load_file, save
+from safetensors.numpy import load_file, save
 
 from cassubts.pipeline.ragged import Array, Ragged, narrow
+from cassubts.pipeline.storage.store import MemoryStore, Store
 
 
 def to_parquet(frame: pl.DataFrame, compress: bool = True) -> memoryview:
@@ -16,22 +17,49 @@ def to_parquet(frame: pl.DataFrame, compress: bool = True) -> memoryview:
     return buffer.getbuffer()
 
 
-def from_parquet(path: Path | bytes) -> pl.DataFrame:
-    return pl.read_parquet(path, glob=False, hive_partitioning=False)
+def from_parquet(source: Path | bytes | pl.DataFrame) -> pl.DataFrame:
+    return source if isinstance(source, pl.DataFrame) else pl.read_parquet(source, glob=False, hive_partitioning=False)
+
+
+def put_table(store: Store, kind: str, frame: pl.DataFrame, compress: bool = True) -> str:
+    """Store a shard's table for `from_parquet`, and return its name. A store in memory holds it as it is."""
+    name = f"shards/{kind}.parquet"
+    return (
+        store.hold(frame.rechunk()) if isinstance(store, MemoryStore) else store.put(name, to_parquet(frame, compress))
+    )
+
+
+def put_tensors(store: Store, kind: str, **tables: Ragged) -> str:
+    """As `put_table`, for `from_tensors`."""
+    name = f"shards/{kind}.safetensors"
+    return (
+        store.hold(_as_read(_arrays(tables)))
+        if isinstance(store, MemoryStore)
+        else store.put(name, to_tensors(**tables))
+    )
 
 
 def to_tensors(**tables: Ragged) -> bytes:
     """Store each table's arrays as `table.offsets` and `table.column`, each column in the narrowest type that fits."""
-    arrays = {f"{name}.offsets": table.offsets for name, table in tables.items()}
-    for name, table in tables.items():
-        arrays |= {f"{name}.{key}": narrow(column) for key, column in table.columns.items()}
-    return save(arrays)
+    return save({key: array if key.endswith(".offsets") else narrow(array) for key, array in _arrays(tables).items()})
 
 
-def from_tensors(source: Path | bytes) -> dict[str, Ragged]:
+def from_tensors(source: Path | dict[str, Ragged]) -> dict[str, Ragged]:
     """Return each table. Whole numbers come as int32, but for hashes."""
+    return _as_read(load_file(source)) if isinstance(source, Path) else source
+
+
+def _arrays(tables: dict[str, Ragged]) -> dict[str, Array]:
+    return {
+        f"{name}.{column}": array
+        for name, table in tables.items()
+        for column, array in {"offsets": table.offsets, **table.columns}.items()
+    }
+
+
+def _as_read(arrays: dict[str, Array]) -> dict[str, Ragged]:
     tables: dict[str, dict[str, Array]] = {}
-    for key, array in (load_file(source) if isinstance(source, Path) else load(source)).items():
+    for key, array in arrays.items():
         table, _, column = key.partition(".")
         kept = column == "offsets" or array.dtype in (bool, np.uint64)
         tables.setdefault(table, {})[column] = array if kept else array.astype(np.int32)

@@ -83,7 +83,7 @@ class Store:
         """Tell whether every stored file that a JSON value names is intact."""
         return all(map(self.intact, names_in(json.dumps(record))))
 
-    def checked(self, name: str) -> Path | bytes:
+    def checked(self, name: str) -> Any:
         if not self.intact(name):
             raise InputError(f"{self.root / name} is missing or damaged: run cascade-prep again to rebuild it.")
         return self.root / name
@@ -93,7 +93,7 @@ class MemoryStore(Store):
     """A store that keeps its files in memory, and makes its folder only if `scratch` is asked for."""
 
     def __init__(self) -> None:
-        self.files: dict[str, bytes] = {}
+        self.files: dict[str, Any] = {}
 
     @cached_property
     def scratch(self) -> Path:
@@ -101,10 +101,13 @@ class MemoryStore(Store):
         return Path(self._folder.name)
 
     def put(self, name: str, content: bytes | memoryview) -> str:
-        self.files[name := f"{name}-{uuid4().hex}"] = bytes(content)
+        return self.hold(bytes(content))
+
+    def hold(self, content: Any) -> str:
+        self.files[name := uuid4().hex] = content
         return name
 
-    def source(self, name: str) -> bytes:
+    def source(self, name: str) -> Any:
         return self.files[name]
 
     checked = source
