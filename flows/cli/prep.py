@@ -1,15 +1,13 @@
 """`cascade-prep`: raw dumps to shards."""
 
-import ctypes
 import gc
 import os
-from contextlib import suppress
 from dataclasses import fields
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from cassubts.flows.cli.shell import Version, new_app, plain_errors, shown_progress, warn, with_flags
+from cassubts.flows.cli.shell import Version, keep_freed_memory, new_app, plain_errors, shown_progress, warn, with_flags
 from cassubts.pipeline.sources import SOURCES
 from cassubts.pipeline.stages.runner import Runner
 from cassubts.pipeline.task.options import PrepOptions
@@ -58,15 +56,8 @@ def _add_command(source: str) -> None:
 
 
 def _tune_process() -> None:
-    """Speed up preparation, before polars and numpy are imported. This holds for the process, so only a command may.
-
-    Each block allocates and frees arrays of several MiB. By default those go back to the system at once, and faulting
-    them in again takes a sixth of the time.
-    """
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "oversize_threshold:0,dirty_decay_ms:3000")  # polars' jemalloc
-    bytes(31 << 20)  # glibc pools blocks up to the largest that it has freed: see M_MMAP_THRESHOLD in mallopt(3)
-    with suppress(AttributeError):  # only glibc has it
-        ctypes.CDLL(None).mallopt(-2, 64 << 20)  # M_TOP_PAD: a thread keeps its heaps when they fall empty
+    """Speed up preparation, before polars and numpy are imported. This holds for the process, so only a command may."""
+    keep_freed_memory()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads spin at start-up, and get no work
     gc.set_threshold(100_000)  # imports make many objects and no garbage
 

@@ -1,9 +1,11 @@
 """What the commands share: one-line errors, `--version`, flags made from a dataclass, `--set`, progress and tables."""
 
+import ctypes
 import inspect
+import os
 import sys
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import Field
 from functools import wraps
@@ -34,6 +36,18 @@ Version = Annotated[
 
 def new_app(**settings: Any) -> typer.Typer:
     return typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None, **settings)
+
+
+def keep_freed_memory() -> None:
+    """Set the process's allocators to reuse large blocks. Call it before polars is imported.
+
+    Each block or batch allocates and frees arrays of several MiB. By default those go back to the system at once, and
+    faulting them in again takes up to a sixth of the time.
+    """
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "oversize_threshold:0,dirty_decay_ms:3000")  # polars' jemalloc
+    bytes(31 << 20)  # glibc pools blocks up to the largest that it has freed: see M_MMAP_THRESHOLD in mallopt(3)
+    with suppress(AttributeError):  # only glibc has it
+        ctypes.CDLL(None).mallopt(-2, 64 << 20)  # M_TOP_PAD: a thread keeps its heaps when they fall empty
 
 
 def plain_errors(command: Command) -> Command:

@@ -67,6 +67,7 @@ def main(
     (asked := TrainOptions(**options)).check()
     if shards is None:
         raise InputError("Give --shards, a folder that cascade-prep wrote.")
+    shell.keep_freed_memory()
     asked = asked.for_protocol(Protocol.from_json(read_manifest(shards)["protocol"]))
     asked.check_choices()
 

@@ -40,7 +40,8 @@ class Neural(Model):
     reads_users: ClassVar[bool] = False
     """Whether `encode` gets `graphs.users`."""
     cpu_rows: ClassVar[int | None] = None
-    """If a table row is much work: how many a CPU should take at once, so that their tensors stay in its cache."""
+    """If a table row is much work: how many a core should take at once. Several cores then share each batch, so the
+    network must draw no random numbers and change no buffers."""
     network: nn.Module
 
     def __init__(self, settings: Any, protocol: Protocol, device: str = "auto") -> None:

@@ -1,5 +1,6 @@
 """Encoded cascades as ragged tensors on one device. A batch is a gather from them: nothing is collated."""
 
+import math
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass
@@ -90,6 +91,10 @@ class OnDevice:
         # Each column's pieces are let go as it is joined, so that the data is never held twice.
         self._columns = {key: self._tensor(np.concatenate(pieces.pop(key))) for key in list(pieces)}
 
+    @property
+    def cpu_rows(self) -> int | None:
+        return self._cpu_rows if self.device.type == "cpu" else None
+
     def values(self, name: str, rows: Array) -> Array:
         """Return these rows of one of the encoder's arrays."""
         return self._columns[name, ""][self._tensor(self._place[rows])].cpu().numpy()
@@ -110,9 +115,10 @@ class OnDevice:
 
     def pieces(self, rows: Array) -> list[Array]:
         """Cut `rows` into runs of about `MOST_ROWS` table rows, and of two cascades or more, as BatchNorm needs."""
-        most = self._cpu_rows if self._cpu_rows and self.device.type == "cpu" else MOST_ROWS
-        ends = [0]
-        for cut in cuts(self.table_rows(rows), most):
+        sizes, most, ends = self.table_rows(rows), MOST_ROWS, [0]
+        if self.cpu_rows and 2 * (total := int(sizes.sum())) > self.cpu_rows:
+            most = total // (2 * math.ceil(total / (2 * self.cpu_rows))) + 1  # an even number of equal pieces
+        for cut in cuts(sizes, most):
             if ends[-1] + 1 < cut < len(rows) - 1:
                 ends.append(cut)
         return np.split(rows, ends[1:])

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from cassubts.model.interface import Fitting
 from cassubts.model.neural.batch import Batch, OnDevice
+from cassubts.model.neural.gradients import gradient_adder
 from cassubts.model.settings import TrainerSettings
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.ragged import Array
@@ -61,11 +62,11 @@ def fit_network(
                 network.forget()
             order = train if isinstance(network, Remembering) else state.shuffler.permutation(train)
             batches = np.array_split(order, steps)
-            for step, rows in enumerate(batches, epoch * steps + 1):
-                for piece in data.pieces(rows):
-                    (loss(data.batch(piece), wanted[piece]) * (len(piece) / len(rows))).backward()
-                state.step(1 / max(1.0, min(step / 4, settings.average * steps)))
-                fitting.progress(status, step / (steps * settings.epochs))
+            with gradient_adder(network, loss, data, wanted) as add_gradient:
+                for step, rows in enumerate(batches, epoch * steps + 1):
+                    add_gradient(rows)
+                    state.step(1 / max(1.0, min(step / 4, settings.average * steps)))
+                    fitting.progress(status, step / (steps * settings.epochs))
             if isinstance(state.averaged, Remembering):
                 _replay(state.averaged, data, batches)
             seconds = time.perf_counter() - began

@@ -27,6 +27,7 @@ ROUTINGS = 3
 
 class CasSeqGCN(OnMergedGraph):
     defaults = GraphSettings()
+    cpu_rows = 3 << 12
 
     def leaf_sort(self, graphs: Graphs) -> Array:
         return interval_of(graphs.nodes["time"], self.settings.snapshots, self.protocol.window)

@@ -36,7 +36,7 @@ _STEPS_AT_ONCE = 1 << 21
 class DeepCas(WithUsers):
     defaults = DeepCasSettings()
     settings: DeepCasSettings
-    cpu_rows = 1 << 16
+    cpu_rows = 3 << 16
 
     def fit(self, view: View, labels: Labels, fitting: Fitting) -> None:
         shape = self.settings.walks, self.settings.walk_length

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -20,9 +22,9 @@ class Line(torch.nn.Linear):
         return super().forward(cascades.values["x"])
 
 
-def fit(wanted, fitting=None, kind=Line, x=X, **settings):
+def fit(wanted, fitting=None, kind=Line, x=X, cpu_rows=None, **settings):
     torch.manual_seed(0)
-    network, data = kind(1, wanted.shape[1]), OnDevice([(np.arange(100), {"x": x})], CPU)
+    network, data = kind(1, wanted.shape[1]), OnDevice([(np.arange(100), {"x": x})], CPU, cpu_rows)
     settings = TrainerSettings(**{"learning_rate": 0.05, "epochs": 60, **settings})
 
     def loss(cascades, wanted):
@@ -73,6 +75,16 @@ def test_working_a_batch_in_pieces_changes_nothing(monkeypatch):
     whole = fit(X, epochs=2)[0]
     monkeypatch.setattr(batch, "MOST_ROWS", 7)
     np.testing.assert_allclose(fit(X, epochs=2)[0], whole, atol=1e-6)
+
+
+def test_pieces_side_by_side_change_nothing_and_give_the_threads_back(request):
+    whole = fit(X, epochs=2)[0]
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    shared = [fit(X, epochs=2, cpu_rows=8)[0] for _ in range(2)]
+    np.testing.assert_allclose(shared[0], whole, atol=1e-6)
+    np.testing.assert_array_equal(*shared)
+    assert torch.get_num_threads() == 2
 
 
 def test_no_piece_is_a_single_cascade(monkeypatch):
