@@ -1,5 +1,6 @@
 """`cascade-export`: shards to the files of other programs."""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -22,4 +23,5 @@ def main(
     """Write the cohort, split and labels as another program reads them, so that its results compare with ours."""
     from cassubts.flows.export import export
 
+    gc.set_threshold(1_000_000)  # a networkx graph is millions of dicts, and no garbage
     print(f"Wrote {', '.join(path.name for path in export(shards, format, out))} in {out}")
