@@ -13,11 +13,12 @@ from cassubts.pipeline.ragged import Array
 
 @contextmanager
 def gradient_adder(
-    network: nn.Module, loss: Callable[[Batch, Tensor], Tensor], data: OnDevice, wanted: Tensor
+    network: nn.Module, loss: Callable[[Batch, Tensor], Tensor], data: OnDevice, wanted: Tensor, example: Array
 ) -> Iterator[Callable[[Array], None]]:
     """Yield a function that adds the gradient of a batch of rows to the network's.
 
-    Under `cpu_rows` each thread takes a piece, which uses the cores better than a share of each operator does.
+    Under `cpu_rows`, if the `example` batch has several pieces, each thread takes one. That uses the cores better than
+    a share of each operator does.
     """
     weights, threads = list(network.parameters()), torch.get_num_threads()
 
@@ -35,7 +36,7 @@ def gradient_adder(
         for gradients in pool.map(of, data.pieces(rows)):
             torch.autograd.backward(weights, gradients)  # in order, so that a seed gives one result
 
-    if not data.cpu_rows or threads == 1:
+    if not data.cpu_rows or min(threads, len(data.pieces(example))) == 1:
         yield in_turn
         return
     torch.set_num_threads(1)  # or idle ones spin on the cores that the pieces need

@@ -62,7 +62,7 @@ def fit_network(
                 network.forget()
             order = train if isinstance(network, Remembering) else state.shuffler.permutation(train)
             batches = np.array_split(order, steps)
-            with gradient_adder(network, loss, data, wanted) as add_gradient:
+            with gradient_adder(network, loss, data, wanted, batches[0]) as add_gradient:
                 for step, rows in enumerate(batches, epoch * steps + 1):
                     add_gradient(rows)
                     state.step(1 / max(1.0, min(step / 4, settings.average * steps)))
