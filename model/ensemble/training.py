@@ -21,7 +21,7 @@ _STEPS = 200, 3000  # the least and the most
 _LEARNING_RATE, _GATE_LEARNING_RATE, _WEIGHT_DECAY = 0.01, 0.04, 1.0
 _LASSO, _FEW = (2, 32), 500  # the least and the most, over the number of cascades; it rises steeply below `_FEW`
 _EARLIER = 0.5  # the share of examples that end before the last mark
-_EVENING = 0.4  # a cascade with n queries is drawn n ** (1 - this) times as often as one with a single query
+_DISCOUNT = 0.4  # each of the n queries of a cascade is drawn n**-0.4 times as often as a lone one
 _STRETCHES = np.geomspace(1, 8, 61)
 _MOST_FOR_STRETCH = 10_000  # queries
 
@@ -56,7 +56,7 @@ def fit_network(
 
     held = [cascade % _NETWORKS == number % cascades for number in range(_NETWORKS)]
     steps = int(np.clip(epochs * max(cascades, queries / 4) / _SMALL[1], min(_STEPS[0], 10 * epochs), _STEPS[1]))
-    chances = [np.bincount(cascade)[cascade] ** -_EVENING * (~out | out.all()) for out in held]
+    chances = [np.bincount(cascade)[cascade] ** -_DISCOUNT * (~out | out.all()) for out in held]
     drawn = np.stack([rng.choice(queries, (steps, batch), p=each / each.sum()) for each in chances], 1)
     drawn_marks = np.where(rng.random(drawn.shape) < _EARLIER, rng.integers(marks, size=drawn.shape), marks - 1)
     learned = {name: each for name, each in weights.items() if each.requires_grad}

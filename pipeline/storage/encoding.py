@@ -23,20 +23,16 @@ def from_parquet(source: Path | bytes | pl.DataFrame) -> pl.DataFrame:
 
 def put_table(store: Store, kind: str, frame: pl.DataFrame, compress: bool = True) -> str:
     """Store a shard's table for `from_parquet`, and return its name. A store in memory holds it as it is."""
-    name = f"shards/{kind}.parquet"
-    return (
-        store.hold(frame.rechunk()) if isinstance(store, MemoryStore) else store.put(name, to_parquet(frame, compress))
-    )
+    if isinstance(store, MemoryStore):
+        return store.hold(frame.rechunk())
+    return store.put(f"shards/{kind}.parquet", to_parquet(frame, compress))
 
 
 def put_tensors(store: Store, kind: str, **tables: Ragged) -> str:
     """As `put_table`, for `from_tensors`."""
-    name = f"shards/{kind}.safetensors"
-    return (
-        store.hold(_as_read(_arrays(tables)))
-        if isinstance(store, MemoryStore)
-        else store.put(name, to_tensors(**tables))
-    )
+    if isinstance(store, MemoryStore):
+        return store.hold(_as_read(_arrays(tables)))
+    return store.put(f"shards/{kind}.safetensors", to_tensors(**tables))
 
 
 def to_tensors(**tables: Ragged) -> bytes:

@@ -83,7 +83,7 @@ class Store:
         """Tell whether every stored file that a JSON value names is intact."""
         return all(map(self.intact, names_in(json.dumps(record))))
 
-    def checked(self, name: str) -> Any:
+    def checked(self, name: str) -> Path:
         if not self.intact(name):
             raise InputError(f"{self.root / name} is missing or damaged: run cascade-prep again to rebuild it.")
         return self.root / name

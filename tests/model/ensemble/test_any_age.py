@@ -207,6 +207,18 @@ def test_a_few_cascades_train_even_with_no_growth_or_no_users(prepared, tmp_path
     assert len(found) and found["high"].is_finite().all()
 
 
+def test_a_posters_other_posts_are_read_as_of_the_moment(prepared):
+    posts = {"closed": 0, "just before": 9 * HOUR, "asked": 10 * HOUR, "since": 11 * HOUR, "too late": 12 * HOUR}
+    rows = [(name, "poster", START + time) for name, time in posts.items()]
+    rows += [("closed", f"u{number}", START + 3 * HOUR + number) for number in range(7)]
+    cascades = prepared(START + DAY, pl.DataFrame(rows, ["cascade", "user", "time"], orient="row")).any_age()
+    view = cascades.view(np.array([2]), 2 * HOUR)
+    found = history_features(history.History.fit(cascades), inputs.Observed.of(view), view)
+    names = "users.posted_since_0", "poster.posts_before_2", "poster.posts_before_3", "poster.posts_8"
+    assert [2 ** found[name].item() - 1 for name in names] == pytest.approx([1, 0, 2, 1])
+    assert found["poster.grew_8"].item() == pytest.approx(3 / 2)  # log2(1 + 7), shrunk by one record
+
+
 def test_a_clock_of_steps(tmp_path):
     run = train(prepare("synthetic", out=tmp_path / "shards", window="any").path, out=tmp_path / "run", epochs=2)
     assert run.metrics["train"]["msle"] < run.metrics["train"]["training_mean"]["msle"]
