@@ -56,7 +56,8 @@ def fit_network(
 
     held = [cascade % _NETWORKS == number % cascades for number in range(_NETWORKS)]
     steps = int(np.clip(epochs * max(cascades, queries / 4) / _SMALL[1], min(_STEPS[0], 10 * epochs), _STEPS[1]))
-    chances = [np.bincount(cascade)[cascade] ** -_DISCOUNT * (~out | out.all()) for out in held]
+    discounted = np.bincount(cascade)[cascade] ** -_DISCOUNT
+    chances = [discounted * (~out | out.all()) for out in held]
     drawn = np.stack([rng.choice(queries, (steps, batch), p=each / each.sum()) for each in chances], 1)
     drawn_marks = np.where(rng.random(drawn.shape) < _EARLIER, rng.integers(marks, size=drawn.shape), marks - 1)
     learned = {name: each for name, each in weights.items() if each.requires_grad}

@@ -10,7 +10,7 @@ from cassubts.model.evaluate.scoring import errors
 from cassubts.model.run import LEVEL, Run
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards.cascades import Cascades
-from cassubts.pipeline.task.durations import DAY, ticks_of
+from cassubts.pipeline.task.durations import DAY, HOUR, ticks_of
 from cassubts.pipeline.task.protocol import Protocol
 
 RECENT, USUAL, FEWEST = 7 * DAY, 200, 30
@@ -19,7 +19,7 @@ STANDARD_ERRORS = 3
 MARGINS = {"msle": 0.25, "bias": 0.3, "coverage": 0.05}
 """How far a score may stray from the promise, however sure that is: a share of MSLE, in log2, and a share of rows."""
 
-_AGES = 60, 600, 3600, 3 * 3600, 6 * 3600, 12 * 3600, DAY, 2 * DAY, 4 * DAY, 7 * DAY, 30 * DAY, 365 * DAY
+_AGES = 60, 600, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 2 * DAY, 4 * DAY, 7 * DAY, 30 * DAY, 365 * DAY
 _CHANCES = 0.0, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95
 
 

@@ -10,6 +10,7 @@ import polars as pl
 from cassubts.model.features.matrix import Columns, grouped, log_count
 from cassubts.pipeline.ragged import Array, Ragged
 from cassubts.pipeline.shards.view import View
+from cassubts.pipeline.task.durations import HOUR
 
 _LAST = 32  # events
 
@@ -177,7 +178,7 @@ def _all_replies(observed: Observed) -> Columns:
 def _clock(queries: pl.DataFrame) -> Columns:
     """The local time of day and of week at the moment."""
     weekday, hour, posted, age = (queries[name].to_numpy() * 1.0 for name in ("weekday", "hour", "posted", "age"))
-    days = weekday + (hour + (posted % 3600 + age) / 3600) / 24
+    days = weekday + (hour + (posted % HOUR + age) / HOUR) / 24
     turns = {"day_1": days, "day_2": 2 * days, "day_3": 3 * days, "week_1": days / 7, "week_2": 2 * days / 7}
     return {
         f"{name}_{wave.__name__}": wave(2 * np.pi * each) for name, each in turns.items() for wave in (np.sin, np.cos)

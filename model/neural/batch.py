@@ -71,7 +71,7 @@ class OnDevice:
     def __init__(
         self, chunks: Iterable[tuple[Array, Encoded]], device: torch.device, cpu_rows: int | None = None
     ) -> None:
-        """On a CPU, `cpu_rows` takes the place of `MOST_ROWS`."""
+        """`cpu_rows` is that of the model, and counts only on a CPU."""
         self._cpu_rows = cpu_rows
         found, sizes, pieces = [], dict[str, list[Array]](), dict[tuple[str, str], list[Array]]()
         for rows, encoded in chunks:
@@ -114,10 +114,13 @@ class OnDevice:
         return Batch(len(rows), tables, values)
 
     def pieces(self, rows: Array) -> list[Array]:
-        """Cut `rows` into runs of about `MOST_ROWS` table rows, and of two cascades or more, as BatchNorm needs."""
+        """Cut `rows` into runs of about `MOST_ROWS` table rows, and of two cascades or more, as BatchNorm needs.
+
+        Under `cpu_rows`, a batch of over half that many becomes an even number of equal runs, for cores to share.
+        """
         sizes, most, ends = self.table_rows(rows), MOST_ROWS, [0]
         if self.cpu_rows and 2 * (total := int(sizes.sum())) > self.cpu_rows:
-            most = total // (2 * math.ceil(total / (2 * self.cpu_rows))) + 1  # an even number of equal pieces
+            most = total // (2 * math.ceil(total / (2 * self.cpu_rows))) + 1
         for cut in cuts(sizes, most):
             if ends[-1] + 1 < cut < len(rows) - 1:
                 ends.append(cut)

@@ -12,7 +12,7 @@ import polars as pl
 from cassubts.model.report.page import Block, Card, Note, Section, render
 from cassubts.model.run import LEVEL, Run
 from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.task.durations import DAY, Clock, format_duration, format_moment
+from cassubts.pipeline.task.durations import DAY, HOUR, Clock, format_duration, format_moment
 
 _WIDTH, _HEIGHT, _POINTS = 160, 64, 50
 
@@ -42,7 +42,7 @@ def roughly(ticks: float, clock: Clock = "seconds") -> str:
     """Return a duration for people, such as 40 min."""
     if clock != "seconds":
         return format_duration(int(ticks), clock)
-    units = (DAY, "days"), (3600, "h"), (60, "min")
+    units = (DAY, "days"), (HOUR, "h"), (60, "min")
     size, unit = next((each for each in units if ticks >= 3 * each[0]), (1, "s"))
     return f"{max(ticks, 0) // size:,.0f} {unit}"
 

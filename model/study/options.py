@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from cassubts.model.settings import option
 from cassubts.pipeline.errors import InputError
-from cassubts.pipeline.task.durations import DAY, UNITS, YEAR, parse_duration, parse_durations
+from cassubts.pipeline.task.durations import DAY, HOUR, UNITS, YEAR, parse_duration, parse_durations
 from cassubts.pipeline.task.protocol import Protocol
 
 RUNGS = 8
@@ -13,7 +13,7 @@ INTERVALS = 73
 """The paper's horizon in hours. The peak rule compares with the mean, so it needs a like number of intervals."""
 MOST_HORIZONS = 100
 MOST_INTERVALS = 10_000
-_ROUND_SECONDS = (YEAR, DAY, 3600, 1800, 900, 300, 60, 1)
+_ROUND_SECONDS = (YEAR, DAY, HOUR, 1800, 900, 300, 60, 1)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from cassubts.model.study.examples import Example, Tree
 from cassubts.model.study.experiments import AVERAGE, HOURS
 from cassubts.model.study.trial import Lab, Trial
 from cassubts.pipeline.ragged import Array
-from cassubts.pipeline.task.durations import DAY, YEAR
+from cassubts.pipeline.task.durations import DAY, HOUR, YEAR
 
 HARD, EASY = COLOURS[1], COLOURS[0]
 _BURST_COLOURS = np.array([*COLOURS[1:4], COLOURS[0], *COLOURS[4:]])
@@ -109,7 +109,7 @@ def _burst_colour(peak: Array) -> Array:
 def _time_axis(lab: Lab, axes: Axes) -> int:
     """Label time from the post, shade the window, and return the ticks in the axis' unit."""
     protocol = lab.shards.protocol
-    units = {"years": YEAR, "days": DAY, "hours": 3600, "minutes": 60} if protocol.clock == "seconds" else {}
+    units = {"years": YEAR, "days": DAY, "hours": HOUR, "minutes": 60} if protocol.clock == "seconds" else {}
     name, unit = next(
         ((name, unit) for name, unit in units.items() if protocol.horizon > 4 * unit), (protocol.clock, 1)
     )
