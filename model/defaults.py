@@ -132,6 +132,8 @@ class EnsembleSettings(Settings):
 
     history: bool = True
     """Learn from who took part, and at any age from what else was happening."""
+    drift: bool = True
+    """At any age, correct forecasts by the errors on cascades that have reached the horizon since training."""
     curve: bool = True
     """Learn the growth up to several moments, and not just up to the horizon."""
     process: bool = True

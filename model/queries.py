@@ -18,17 +18,28 @@ def sample_queries(cascades: Cascades, seed: int) -> tuple[Array, Array]:
 
     Ages are even in log time, and are drawn with no regard to what came after them.
     """
-    protocol, table, rng = cascades.protocol, cascades.table, np.random.default_rng(seed)
-    order = np.lexsort((hash_ids(table["cascade_id"]), table["posted"].to_numpy()))
-    each, early = int(np.clip(4 * _MOST_QUERIES // max(len(order), 1), 2, 24)), max(protocol.horizon / 300, 1)
-    shares = (np.arange(each) + rng.random((len(order), each))) / each
-    ages = 1 + (early * ((protocol.horizon - 1) / early + 1) ** shares - early).astype(np.int64)
+    protocol, rng = cascades.protocol, np.random.default_rng(seed)
+    order = by_post_time(cascades, np.arange(len(cascades)))
+    each = int(np.clip(4 * _MOST_QUERIES // max(len(order), 1), 2, 24))
+    ages = ages_at((np.arange(each) + rng.random((len(order), each))) / each, protocol.horizon)
     kept = askable(cascades, order, ages) & (np.diff(ages, prepend=0) > 0)
     place, ages = np.nonzero(kept)[0], ages[kept]
     chosen = np.sort(
         np.argsort(rng.exponential(size=len(place)) / np.exp(_RECENCY * place / max(len(order), 1)))[:_MOST_QUERIES]
     )
     return order[place[chosen]], ages[chosen]
+
+
+def by_post_time(cascades: Cascades, rows: Array) -> Array:
+    """Sort rows in a way that the order of the input does not change."""
+    ids, posted = (cascades.table[name].gather(rows) for name in ("cascade_id", "posted"))
+    return rows[np.lexsort((hash_ids(ids), posted.to_numpy()))]
+
+
+def ages_at(shares: Array, horizon: int) -> Array:
+    """Return the ages at these shares of a cascade's life, in log time."""
+    early = max(horizon / 300, 1)
+    return 1 + (early * ((horizon - 1) / early + 1) ** shares - early).astype(np.int64)
 
 
 def askable(cascades: Cascades, rows: Array, ages: Array) -> Array:

@@ -19,7 +19,7 @@ _THIN = 50  # new events that are this many times rarer than the stored ones are
 
 def history_features(history: History, observed: Observed, view: View) -> Columns:
     """Where the input is far from the whole feed, users are taken as stored, and the platform as usual (NaN)."""
-    moments = view.queries["posted"].to_numpy() + observed.ages
+    moments = view.moments
     platform, thin = _platform(history, observed, view, moments - history.start)
     now = np.where(thin, history.until, moments - history.start)
     poster, users = _participants(history, observed, now, thin)
@@ -41,7 +41,7 @@ def _without_references(columns: Columns, history: History, view: View) -> Colum
     assert view.cascades is not None
     if len(view.cascades.until(until)) >= _ENOUGH_PAPERS * history.posts:
         return columns
-    new, later = posted >= until, posted + view.queries["age"].to_numpy() > until
+    new, later = posted >= until, view.moments > until
     return columns | {
         name: np.where(later if name.startswith("platform") else new, np.nan, each)
         for name, each in columns.items()

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import chain
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -93,12 +94,23 @@ def parts_of(view: View) -> list[View]:
     return [view] if count < 2 else [*map(view.take, np.array_split(np.arange(len(view)), count))]
 
 
-def for_each(work: Callable[[int], T], parts: list[View]) -> list[T]:
-    """Call `work` with the number of each part, on all cores. BLAS gets no threads of its own to compete with them."""
+def _for_each(work: Callable[[View], T], parts: list[View]) -> list[T]:
+    """Work on all cores. BLAS gets no threads of its own to compete with them."""
     if len(parts) == 1:
-        return [work(0)]
+        return [work(parts[0])]
     with _ALL_CORES, threadpool_limits(1, "blas"):
-        return on_all_cores(work, range(len(parts)))
+        return on_all_cores(work, parts)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The parts of a view, whose inputs are made as they are used."""
+
+    parts: list[View]
+    inputs: Callable[[View], Inputs]
+
+    def map(self, use: Callable[[Inputs, View], T]) -> list[T]:
+        return _for_each(lambda part: use(self.inputs(part), part), self.parts)
 
 
 @dataclass(frozen=True)
@@ -118,16 +130,16 @@ class AnyAgeReader:
         scaler = fit_scaler(table, tail=0.001)
         return replace(reader, scaler=scaler), scaled(table, scaler, view.queries["age"].to_numpy())
 
-    def read(self, view: View, use: Callable[[Inputs, View], T]) -> list[T]:
-        """Return what `use` makes of each part of these queries. History is first brought up to their moments."""
-        assert view.cascades is not None
-        parts, reader = parts_of(view), self
-        kept = None if len(view) <= _AT_ONCE else 0  # both passes share the parts' events, unless they are too many
-        observe = lru_cache(kept)(lambda number: Observed.of(parts[number]))
-        if self.history and self.history.lags(view.cascades):
-            users = for_each(lambda number: looked_up(observe(number)), parts)
-            reader = replace(self, history=self.history.extended(view.cascades, users))
-        return for_each(lambda number: use(reader._inputs(parts[number], observe(number)), parts[number]), parts)
+    def read(self, *views: View) -> list[Reading]:
+        """History is first brought up to the moments of the first view, which has any others in its past."""
+        cascades, groups, reader = views[0].cascades, [*map(parts_of, views)], self
+        assert cascades is not None
+        kept = None if sum(map(len, views)) <= 2 * _AT_ONCE else 0  # both passes share events, unless they are too many
+        observe = lru_cache(kept)(Observed.of)
+        if self.history and self.history.lags(cascades):
+            users = _for_each(lambda part: looked_up(observe(part)), [*chain(*groups)])
+            reader = replace(self, history=self.history.extended(cascades, users))
+        return [Reading(parts, lambda part: reader._inputs(part, observe(part))) for parts in groups]
 
     def _inputs(self, view: View, observed: Observed) -> Inputs:
         inputs = scaled(self._table(view, observed), self.scaler, observed.ages)

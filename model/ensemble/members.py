@@ -7,6 +7,7 @@ import numpy as np
 
 from cassubts.model.ensemble.boosting import Boosting
 from cassubts.model.ensemble.curve import rising
+from cassubts.model.ensemble.drift import corrected
 from cassubts.model.ensemble.inputs import Inputs
 from cassubts.model.ensemble.mixture import Mixture
 from cassubts.model.ensemble.network import Network
@@ -32,7 +33,7 @@ class Members:
     models: dict[str, Model]
     """Whole models that vote too, by their names in the registry."""
 
-    def distribution(self, inputs: Inputs, view: View, marks: Array) -> "Mixture | ErrorsAround":
+    def distribution(self, inputs: Inputs, view: View, marks: Array, slopes: Array | None) -> "Mixture | ErrorsAround":
         """Outside the sizes of training, growth follows size in proportion, and is less sure."""
         spans = inputs.spans(marks, view.protocol.horizon)
         votes = {"constant": 1.0, "trees": self.trees.predict(np.hstack([inputs.x, spans[:, -1]]))}
@@ -44,7 +45,9 @@ class Members:
             return self.shape.around(rising(self._blend(votes) + beyond), inputs, outside)
         mixture = self.shape.predict(inputs.x, spans, view.protocol.target)
         votes["network"] = last = mixture.mean[:, -1:]
-        mean = np.maximum(self._blend(votes), last / 2) * mixture.mean / np.maximum(last, 1e-9)
+        mean = np.maximum(self._blend(votes), last / 2)
+        mean = mean if slopes is None else np.maximum(corrected(mean, inputs.x, slopes), last / 4)
+        mean = mean * mixture.mean / np.maximum(last, 1e-9)
         beyond = np.where(beyond > 0, beyond, inputs.beyond.min(1, keepdims=True).clip(max=0))
         return mixture.stretched(1 + _UNSEEN * outside).moved_to(np.log2(1 + (np.exp2(mean) - 1) * np.exp2(beyond)))
 

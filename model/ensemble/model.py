@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from cassubts.model.defaults import EnsembleSettings
 from cassubts.model.ensemble.boosting import Boosting
 from cassubts.model.ensemble.curve import SHARES, between_marks, marks_of, rising
+from cassubts.model.ensemble.drift import Drift
 from cassubts.model.ensemble.explain import Explainer
 from cassubts.model.ensemble.history import History
 from cassubts.model.ensemble.inputs import AnyAgeReader, Inputs
@@ -35,6 +37,7 @@ class Ensemble(Model):
     gives_ranges = any_age = True
 
     reader: "AnyAgeReader | WindowReader"
+    drift: Drift | None
 
     def fit(self, view: View, labels: Labels, fitting: Fitting) -> None:
         """The queries of one cascade come together, and cascades by post time."""
@@ -48,10 +51,11 @@ class Ensemble(Model):
         growth = self.log(labels.growth)
 
         fitting.progress("Making features", None)
-        process = None
+        process, self.drift = None, None
         if self.protocol.any_age:
             assert known is not None
             self.reader, inputs = AnyAgeReader.fit(view, History.fit(known) if settings.history else None)
+            self.drift = Drift.fit(known) if settings.drift else None
         else:
             from cassubts.model.ensemble.gaussian_process import fit_process
             from cassubts.model.ensemble.window import WindowReader
@@ -76,23 +80,32 @@ class Ensemble(Model):
         self.members = Members(weights, trees, process, network, {})
         self.explainer: Explainer | None = Explainer.fit(inputs.names, inputs.x, self.protocol.of_papers)
         parts = {"reader": self.reader.state(), "members": self.members.state()}
-        self.fitted = {**parts, "shares": self.shares, "explainer": self.explainer}
+        self.fitted = {**parts, "shares": self.shares, "explainer": self.explainer, "drift": self.drift}
         self.facts = {"capped": capped, "queries": len(view), "weights": weights, "stretch": network.stretch}
 
     def predict(self, view: View, horizons: Sequence[int]) -> Forecast:
-        parts = self.reader.read(view, lambda inputs, part: self._forecast(inputs, part, horizons))
+        if review := self.drift and self.drift.review(view):
+            reading, earlier = self.reader.read(view, review.view)
+            seen = earlier.map(lambda inputs, part: (self._at_horizon(inputs, part)[:, None], inputs.x))
+            slopes = review.slopes(*map(np.concatenate, zip(*seen, strict=True)))
+            parts = reading.map(
+                lambda inputs, part: self._forecast(inputs, part, horizons, slopes[review.renewal(part)])
+            )
+        else:
+            parts = self.reader.read(view)[0].map(lambda inputs, part: self._forecast(inputs, part, horizons))
         return parts[0] if len(parts) == 1 else Forecast.concat(parts)
 
-    def _forecast(self, inputs: Inputs, view: View, horizons: Sequence[int]) -> Forecast:
+    def _at_horizon(self, inputs: Inputs, view: View, slopes: Array | None = None) -> Array:
+        marks = np.full((len(view), 1), self.protocol.horizon)
+        return self.members.distribution(inputs, view, marks, slopes).mean[:, 0]
+
+    def _forecast(self, inputs: Inputs, view: View, horizons: Sequence[int], slopes: Array | None = None) -> Forecast:
         ages, horizon, explainer = inputs.ages, self.protocol.horizon, self.explainer
         marks = marks_of(ages, horizon, self.shares[-1:] if explainer and len(horizons) == 1 else self.shares)
-
-        def at_horizon(some: Inputs) -> Array:
-            return self.members.distribution(some, view, marks[:, -1:]).mean[:, 0]
-
+        at_horizon = partial(self._at_horizon, view=view, slopes=slopes)
         if inputs.uncited:  # a citation never lowers a forecast
             inputs = inputs.where(at_horizon(inputs) >= at_horizon(inputs.uncited), inputs.uncited)
-        distribution = self.members.distribution(inputs, view, marks)
+        distribution = self.members.distribution(inputs, view, marks, slopes)
         mean = rising(distribution.mean)
 
         def quantile(level: float) -> Array:
@@ -132,4 +145,5 @@ class Ensemble(Model):
             self.reader = WindowReader.from_state(fitted["reader"])
         self.members, self.shares = Members.from_state(fitted["members"], self), fitted["shares"]
         self.explainer = fitted["explainer"] and Explainer(*fitted["explainer"])
+        self.drift = Drift(*fitted["drift"]) if fitted.get("drift") else None
         return super().restore(fitted)

@@ -1,6 +1,5 @@
 """The inputs at one fixed window: the features of the whole graph, who took part, and how their cascades had fared."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,7 +8,7 @@ import polars as pl
 from scipy.sparse import vstack
 
 from cassubts.model.ensemble.incidence import Incidence, Vocabulary, incidence_of, mentions, vocabulary_of
-from cassubts.model.ensemble.inputs import Inputs, T, fit_scaler, for_each, parts_of, scaled
+from cassubts.model.ensemble.inputs import Inputs, Reading, fit_scaler, parts_of, scaled
 from cassubts.model.ensemble.ledger import LONG_AGO, Ledger, key_of
 from cassubts.model.features import Features, graph_features
 from cassubts.model.features.matrix import Columns, FeatureMatrix
@@ -66,10 +65,8 @@ class WindowReader:
         whole = {role: always_known(matrix.T @ outcomes) for role, matrix in present.items()}
         return replace(reader, history=whole), replace(reader, history=known_from(order))._recalled(inputs, order)
 
-    def read(self, view: View, use: Callable[[Inputs, View], T]) -> list[T]:
-        """Return what `use` makes of each part of these queries."""
-        parts = parts_of(view)
-        return for_each(lambda number: use(self._inputs(parts[number]), parts[number]), parts)
+    def read(self, *views: View) -> list[Reading]:
+        return [Reading(parts_of(view), self._inputs) for view in views]
 
     def _inputs(self, view: View) -> Inputs:
         table, incidence = self._table(view)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from cassubts.pipeline.shards.cascades import Cascades
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
     """Queries, each a cascade at an age, and what was known of each at that moment. It holds nothing later.
 
@@ -32,6 +32,11 @@ class View:
 
     def __len__(self) -> int:
         return len(self.queries)
+
+    @property
+    def moments(self) -> Array:
+        """The tick at which each query is asked."""
+        return self.queries["posted"].to_numpy() + self.queries["age"].to_numpy()
 
     def take(self, places: Array) -> Self:
         """Return these queries, in this order."""

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from copy import copy
 
 import numpy as np
 import polars as pl
@@ -8,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from cassubts import Shards, forecast, prepare, train
-from cassubts.model.ensemble import history, inputs
+from cassubts.model.ensemble import drift, history, inputs
 from cassubts.model.ensemble.history_features import history_features, looked_up
 from cassubts.model.interface import Fitting
 from cassubts.model.run import fit_model
@@ -133,6 +134,45 @@ def test_a_forecast_does_not_depend_on_the_other_queries(run, cascades, later, m
     assert_frame_equal(run.predict(cascades.view(later[3:4], HOUR), **options), together[3])
     monkeypatch.setattr(inputs, "_AT_ONCE", 300)
     assert_frame_equal(run.predict(cascades.view(later[::-1], HOUR), **options).reverse(), together)
+
+
+def without_drift(run):
+    model = copy(run.model)
+    model.drift = None
+    return model
+
+
+def test_a_run_learns_from_the_cascades_that_have_finished_since(run, prepared):
+    """After training, four cascades in five get as many events again in their last hour."""
+    posted = pl.col("time").min().over("cascade")
+    again = EVENTS.filter(posted >= ORIGIN, pl.col("time") > posted, pl.col("cascade").cast(int) % 5 > 0)
+    late = again.join(EVENTS.group_by("cascade").agg(first=pl.min("time")), "cascade").select(
+        "cascade", "user", time=pl.col("first") + HORIZON - 1 - pl.col("time") % HOUR
+    )
+    cascades = prepared(END, pl.concat([EVENTS, late])).any_age()
+    rows = np.flatnonzero(cascades.table["posted"] >= END - 2 * DAY)
+    ages = np.resize([60, 600, HOUR, 3 * HOUR, 4 * HOUR], len(rows))
+    view, growth = cascades.view(rows, ages), np.log2(cascades.labels(rows, ages).growth + 1)
+    ours, stale = (growth - each.predict(view, [HORIZON]).mean[:, 0] for each in (run.model, without_drift(run)))
+    assert abs(ours.mean()) < 0.1 < 0.3 < stale.mean() and np.mean(ours**2) < 0.85 * np.mean(stale**2)
+
+
+def test_each_query_learns_only_from_what_had_finished_by_its_moment(run, cascades, later, monkeypatch):
+    monkeypatch.setattr(drift, "_LATEST", 40)
+    rows = later[::70]
+    together, plain = (
+        each.predict(cascades.view(rows, HOUR), [HORIZON]).mean for each in (run.model, without_drift(run))
+    )
+    alone = [run.model.predict(cascades.view(rows[[place]], HOUR), [HORIZON]).mean[0] for place in range(len(rows))]
+    np.testing.assert_allclose(together, alone, atol=1e-6)
+    assert together[0] == pytest.approx(plain[0]) and (together[1:] != plain[1:]).all()
+
+
+@pytest.mark.parametrize("kept", [pl.len().over("cascade") > 8, pl.col("time") == pl.col("time").min().over("cascade")])
+def test_finished_cascades_that_were_picked_by_size_or_cut_short_teach_nothing(run, prepared, kept):
+    cascades = prepared(END, EVENTS.filter(kept)).any_age()
+    view = cascades.view(np.arange(len(cascades))[-20:], HOUR)
+    np.testing.assert_array_equal(*(each.predict(view, [HORIZON]).mean for each in (run.model, without_drift(run))))
 
 
 def test_one_cascade_without_its_feed_is_forecast_from_the_stored_history(run, cascades, later):

@@ -15,7 +15,7 @@ def training(recurring):
 
 
 def read(reader, view):
-    (inputs,) = reader.read(view, lambda inputs, _: inputs)
+    (inputs,) = reader.read(view)[0].map(lambda inputs, _: inputs)
     return inputs
 
 
