@@ -11,7 +11,7 @@ from cassubts.model.settings import Settings
 from cassubts.model.target import to_log
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.shards.view import Labels, View
-from cassubts.pipeline.stages.runner import Progress, silent
+from cassubts.pipeline.stages.runner import Progress, on_all_cores, silent
 from cassubts.pipeline.task.protocol import Protocol
 
 
@@ -46,7 +46,7 @@ class Forecast(NamedTuple):
         """Join the forecasts that one model made for successive queries."""
 
         def quantiles(levels: Sequence[float]) -> Array:
-            return np.concatenate([part.quantiles(levels) for part in parts])
+            return np.concatenate(on_all_cores(lambda part: part.quantiles(levels), parts))
 
         def above(counts: Array) -> Array:
             pieces = np.split(counts, np.cumsum([len(part.mean) for part in parts[:-1]]))

@@ -104,7 +104,7 @@ class History:
         def records(chunk: tuple[Array, Ragged]) -> Records:
             past = _past(cascades, rows[chunk[0]], chunk[1])
             users = past.timelines.users
-            kept = wanted[users >> _SIEVE] & (users > 0)
+            kept = wanted.take(users >> _SIEVE) & (users > 0)
             return self._deeds(past, since, kept) | self._outcomes(past, self.start + since, kept)
 
         def ledger(name: str) -> Ledger:
@@ -125,7 +125,7 @@ class History:
         state = _whole(past.joined(joins)), posters[joins].view(np.int32)
         parents, times = np.where(events["parent"] > 0, short_ids(events["parent"]), posters)[new], key_of(0, when[new])
         return {
-            "events": (times,),
+            "events": (times.astype(np.uint32),),
             "posts": (key_of(0, when[new_posts]),),
             "started": (key_of(users[new_posts], when[new_posts]),),
             "joined": (key_of(users[joins], when[joins]), np.column_stack(state)),
@@ -139,10 +139,10 @@ class History:
         closed, x, growth = past.finished(since)
         outcomes = _whole(np.vstack([growth - (x @ self.usual.finished)[..., 0], x[..., 1], growth])).T
         surprise, ends = outcomes[:, : len(growth)], past.posted + self.horizon - 1 - self.start
-        first = kept.copy()
-        first[past.timelines.repeats[1]] = first[events.offsets[:-1]] = False
         joins = events.rows_of(closed)
-        joins = joins[first[joins] & (events["time"][joins] < past.stages[-1])]
+        joins, first = joins[kept[joins] & (events["time"][joins] < past.stages[-1])], np.ones(len(users), bool)
+        first[past.timelines.repeats(joins)[1]] = first[events.offsets[:-1]] = False
+        joins = joins[first[joins]]
         owner, stage = events.owner[joins], np.searchsorted(past.stages, events["time"][joins], "right")
         return {
             "closed": (key_of(0, ends[closed]), surprise[:, 1:].mean(1, keepdims=True).astype(np.int32)),

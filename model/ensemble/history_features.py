@@ -123,7 +123,7 @@ def _participants(history: History, observed: Observed, now: Array, thin: Array)
     values = values.reshape(*users.shape, -1)
     values[thin, :, list(records).index("active_since")] = np.nan
     weights = np.stack([shares, shares * np.exp2(3 - 3 * waits[:, 2:] / observed.ages[:, None])], 1)
-    overall, recent = (weights / (weights.sum(2, keepdims=True) + 0.5) @ values[:, 2:]).swapaxes(0, 1)
+    overall, recent = (np.float32(weights / (weights.sum(2, keepdims=True) + 0.5)) @ values[:, 2:]).swapaxes(0, 1)
 
     def columns(table: Array, ending: str, *only: str) -> Columns:
         return {name + ending: each for name, each in zip(records, table.T, strict=True) if name in (only or records)}

@@ -39,7 +39,7 @@ class Ledger(NamedTuple):
     def of(cls, keys: Array, values: Array | None = None) -> Self:
         """Sort records, whose `values` are [records, values]. Those with one key go by their last value."""
         if values is None:
-            return cls(np.sort(keys), np.zeros((len(keys) + 1, 0), np.int32))
+            return cls(np.sort(keys).astype(np.uint64, copy=False), np.zeros((len(keys) + 1, 0), np.int32))
         order = np.argsort(keys)
         keys = keys[order]
         same = keys[1:] == keys[:-1]
@@ -55,19 +55,23 @@ class Ledger(NamedTuple):
     def totals(self, keys: Array, lengths: Sequence[Array | int]) -> Array:
         """Return the number of records in stretches before each key, and their sums, as [lengths, 1 + values, keys].
 
-        Most users have few records, so a start is searched for only where that of the stretch before will not do.
+        Most users have no record in a stretch, or one, so its start is searched for only where there are more.
         """
         found = np.zeros((len(lengths), 1 + self.sums.shape[1], len(keys)), np.result_type(self.sums, np.int32))
         if not len(self.keys):
             return found
-        last = np.searchsorted(self.keys, keys)
-        first, ends = last.copy(), self.sums.take(last, 0)
+        ends = np.searchsorted(self.keys, keys)
+        latest = self.keys.take(ends - 1, mode="clip")
         for totals, length in zip(found, lengths, strict=True):
             starts = _earlier(keys, length)
-            before, inside = (self.keys.take(each, mode="clip") for each in (first - 1, first))
-            moved = np.flatnonzero((before >= starts) | (inside < starts))
-            first[moved] = np.searchsorted(self.keys, starts[moved])
-            totals[0], totals[1:] = last - first, (ends - self.sums.take(first, 0)).T
+            some = np.flatnonzero(latest >= starts)
+            last, starts = ends.take(some), starts.take(some)
+            first = last - 1
+            more = np.flatnonzero(self.keys.take(last - 2, mode="clip") >= starts)
+            first[more] = np.searchsorted(self.keys, starts.take(more))
+            sums = self.sums.take(last, 0) - self.sums.take(first, 0)
+            for total, values in zip(totals, (last - first, *sums.T), strict=True):
+                total[some] = values
         return found
 
     def last_values(self, keys: Array, length: int, count: int) -> Array:

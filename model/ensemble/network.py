@@ -5,24 +5,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cassubts.model.ensemble.mixture import Mixture, quick_tanh
+from cassubts.model.ensemble.mixture import Mixture
 from cassubts.pipeline.ragged import Array
 from cassubts.pipeline.task.protocol import Target
 
 COMPONENTS = 3
 _LEAST_SCALE = 0.03
-_ROWS_AT_ONCE = 128  # so that the work stays in the processor's cache
+_ROWS_AT_ONCE = 256  # so that the work stays in the processor's cache
 
 
 def forward(weights: dict[str, Any], x: Any, library: ModuleType) -> tuple[Any, Any, Any]:
     """Return the mixture's logits, centres and scales, each [networks, rows, components], in numpy or in torch."""
 
-    def silu(values: Any) -> Any:
-        half = values / 2
-        return half + half * (quick_tanh if library is np else library.tanh)(half)
+    def layer(values: Any, name: str) -> Any:
+        """numpy adds in double precision, so that a row's place does not show, and does the rest in single."""
+        half = values @ weights[name]
+        half += weights[f"{name}_bias"]
+        half = (half.astype(np.float32) if library is np else half) / 2
+        return half + half * library.tanh(half)
 
-    hidden = silu(x @ weights["first"] + weights["first_bias"])
-    hidden = hidden + silu(hidden @ weights["second"] + weights["second_bias"])
+    hidden = layer(x, "first")
+    hidden = hidden + layer(hidden, "second")
     out = hidden @ weights["last"] + weights["last_bias"]
     logits, centres, scales = (out[..., part * COMPONENTS : (part + 1) * COMPONENTS] for part in range(3))
     scales = library.log1p(library.exp(scales.clip(-20, 20)))

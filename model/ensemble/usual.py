@@ -46,7 +46,7 @@ class Past:
 
         Then each one's cell of age and pace, and its sequel as [rows, 2]: the log growth, and if its user came back.
         """
-        events, row_at, (earlier, later) = self.timelines.events, self.timelines.row_at, self.timelines.repeats
+        events, row_at, (earlier, later) = self.timelines.events, self.timelines.row_at, self.timelines.repeats(rows)
         owner, time = events.owner[rows], events["time"][rows].astype(np.int64)
         ends = np.minimum(time + 1 + self._soon, self.horizon)
         known = self.posted[owner] + ends - 1

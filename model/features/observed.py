@@ -22,20 +22,21 @@ class Timelines(NamedTuple):
     keys: Array
     users: Array
     """As `short_ids` gives them."""
-    repeats: Array
-    """[2, any]: the rows of an event, and of the next one by the same user in the same cascade."""
 
     @classmethod
     def of(cls, events: Ragged) -> Self:
-        users = short_ids(events["user"])
-        by_user = np.empty((len(users), 2), "<u4")
-        by_user[:, 0], by_user[:, 1] = np.arange(len(users), dtype=np.uint32), users
+        return cls(events, events.owner << 32 | events["time"], short_ids(events["user"]))
+
+    def repeats(self, rows: Array) -> tuple[Array, Array]:
+        """Among these rows, return each event whose user has another in the same cascade later, and that next one."""
+        by_user = np.empty((len(rows), 2), "<u4")
+        by_user[:, 0], by_user[:, 1] = rows, self.users.take(rows)
         by_user.view("<u8").sort(0)
-        rows, sorted_users = by_user.T
-        again = np.flatnonzero((sorted_users[1:] == sorted_users[:-1]) & (sorted_users[1:] > 0))
-        before, after = rows[again], rows[again + 1]
-        repeats = np.array([before, after])[:, events.owner[before] == events.owner[after]]
-        return cls(events, events.owner << 32 | events["time"], users, repeats)
+        rows, users = by_user.T
+        again = np.flatnonzero((users[1:] == users[:-1]) & (users[1:] > 0))
+        before, after = rows.take(again), rows.take(again + 1)
+        same = np.flatnonzero(self.events.owner.take(before) == self.events.owner.take(after))
+        return before.take(same), after.take(same)
 
     def row_at(self, cascades: Array, ages: Array | int) -> Array:
         """Return the row of each cascade's first event from an age on."""
@@ -163,7 +164,7 @@ def _all_replies(observed: Observed) -> Columns:
     """The shares of all events, and of those in the later half of the age, that are of three kinds."""
     events, users = observed.events, observed.timelines.users
     kinds = {
-        "came_back": np.sort(observed.timelines.repeats[1]),
+        "came_back": np.sort(observed.timelines.repeats(np.arange(len(users)))[1]),
         "by_poster": np.flatnonzero((users == np.repeat(users[events.offsets[:-1]], events.sizes)) & (users > 0)),
         "to_others": np.flatnonzero(events["parent"]),
     }

@@ -131,6 +131,8 @@ class RawFile:
         size, path, rest = size or BLOCK, self.path.absolute(), b""
         with self.open() as stream:
             if self.plain and not go_on:
+                if (left := self.size - start) > size // 4:  # an even number of equal blocks, for cores to share
+                    size = -(-left // (2 * -(-left // (2 * size))))
                 while start < self.size:
                     stream.seek(start + size)
                     stop = min(start + size + len(self._read_on(stream, b"", boundary, start)[0]), self.size)

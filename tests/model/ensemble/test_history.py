@@ -18,7 +18,7 @@ def past(cascades, posted, followed, horizon=80):
 
 def test_a_user_comes_back_only_within_a_cascade_and_nobody_never_does():
     found = past([[(0, 1), (1, 2), (2, 0), (3, 0), (4, 1), (5, 1)], [(0, 2), (1, 1)]], [0, 0], [80, 80])
-    assert found.timelines.repeats.T.tolist() == [[0, 4], [4, 5]]
+    assert np.transpose(found.timelines.repeats(np.arange(len(found.timelines.users)))).tolist() == [[0, 4], [4, 5]]
 
 
 def test_the_sequel_of_an_event_is_known_only_once_an_eighth_of_the_horizon_has_passed():
