@@ -6,8 +6,9 @@ from torch.nn.functional import leaky_relu
 from torch_geometric.utils import scatter, softmax
 
 from cassubts.model.neural.batch import RaggedTensors
-from cassubts.model.neural.layers import Standardise, sparse_product, tanh
+from cassubts.model.neural.layers import Standardise, tanh
 from cassubts.model.neural.recurrent import Levels, bigru_states
+from cassubts.model.neural.sparse import sparse_product
 from cassubts.pipeline.ragged import Array
 
 Ridge = dict[str, Array]

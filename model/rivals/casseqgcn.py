@@ -18,7 +18,8 @@ from torch import Tensor, nn
 
 from cassubts.model.defaults import GraphSettings
 from cassubts.model.neural.batch import Batch, Encoded, RaggedTensors
-from cassubts.model.neural.layers import perceptron, sparse_product
+from cassubts.model.neural.layers import perceptron
+from cassubts.model.neural.sparse import sparse_product
 from cassubts.model.rivals.leaves import OnMergedGraph
 from cassubts.pipeline.ragged import Array, Graphs, Ragged, interval_of, neighbours
 

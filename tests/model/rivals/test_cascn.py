@@ -20,12 +20,21 @@ def test_the_laplacian_of_one_repost(prep, untrained):
     assert_close(scaled_laplacian(batch)(torch.eye(2)), expected)
 
 
-@pytest.mark.parametrize("order", [1, 2, 3])
-def test_it_equals_the_equations_on_dense_matrices(small, untrained, dense, order):
-    _, network, batch = untrained("cascn", small, order=order, snapshots=4, width=3)
-    assert batch["nodes"].sizes.tolist() == [6, 3]
-    for row, name in enumerate("12"):
-        snapshots, _ = dense(small, name, 4)
+@pytest.fixture
+def twins(prep):
+    """The leaves x and y have different parents, and the same φ."""
+    return prep(["1\tr\t1464750000\t6\tr:0 r/a:10 r/b:20 r/c:30 r/a/x:1000 r/b/y:3000\n"])
+
+
+@pytest.mark.parametrize(
+    ("shards", "sizes", "order"), [("small", [6, 3], 1), ("small", [6, 3], 2), ("small", [6, 3], 3), ("twins", [5], 2)]
+)
+def test_it_equals_the_equations_on_dense_matrices(request, untrained, dense, shards, sizes, order):
+    shards = request.getfixturevalue(shards)
+    _, network, batch = untrained("cascn", shards, order=order, snapshots=4, width=3)
+    assert batch["nodes"].sizes.tolist() == sizes
+    for row, name in enumerate(shards.cascades["cascade_id"]):
+        snapshots, _ = dense(shards, name, 4)
         laplacian, size = dense_laplacian(snapshots[-1]), len(snapshots[0])
         polynomials = [torch.eye(size), laplacian, 2 * laplacian @ laplacian - torch.eye(size)][:order]
         columns = torch.eye(COLUMNS)[[node.bit_length() for node in range(size)]]
