@@ -3,12 +3,11 @@
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
-from torch_geometric.utils import scatter, softmax
 
 from cassubts.model.neural.batch import RaggedTensors
 from cassubts.model.neural.layers import Standardise, tanh
 from cassubts.model.neural.recurrent import Levels, bigru_states
-from cassubts.model.neural.sparse import sparse_product
+from cassubts.model.neural.sparse import attend, sparse_product
 from cassubts.pipeline.ragged import Array
 
 Ridge = dict[str, Array]
@@ -60,9 +59,8 @@ class GraphAttention(nn.Module):
         folded = torch.cat([self.key @ self.attend_key, self.query @ self.attend_query]).squeeze(2)
         keys, queries = (folded @ x.T).chunk(2)
         score = keys.index_select(1, neighbour) + queries.index_select(1, centres.index_select(0, centre))
-        weight = softmax(leaky_relu(score, 0.2) + count.log(), centre, num_nodes=len(centres), dim=1)
-        mixed = sparse_product(centre, neighbour, weight, x, len(centres))
-        return mixed.transpose(0, 1).flatten(1) @ (self.value.flatten(0, 1) / len(self.value))
+        mixed = attend(centre, neighbour, leaky_relu(score, 0.2), count, x, len(centres))
+        return mixed @ (self.value.flatten(0, 1) / len(self.value))
 
 
 def _uniform(heads: int, inputs: int, outputs: int) -> nn.Parameter:
@@ -99,8 +97,8 @@ def snapshot_mean(
 
     Shapes: x [n, width]; node (a row of x), weight and snapshot (sorted), each [rows] -> [snapshots, width].
     """
-    total = sparse_product(snapshot, node, weight.unsqueeze(0), x, len(snapshots)).squeeze(0)
-    mass = scatter(weight, snapshot, dim_size=len(snapshots))
+    total = sparse_product(snapshot, node, weight, x, len(snapshots))
+    mass = weight.new_zeros(len(snapshots)).scatter_add_(0, snapshot, weight)
     if cumulative:
         total, mass = (_running(each, snapshots) for each in (total, mass))
     empty = snapshots["size"] == 0
@@ -143,7 +141,7 @@ class ChannelGate(nn.Module):
         self.mlp = nn.Sequential(nn.Linear(channels, narrow), nn.ReLU(), nn.Linear(narrow, channels))
 
     def forward(self, mean: Tensor, most: Tensor) -> Tensor:
-        return (self.mlp(mean) + self.mlp(most)).sigmoid()
+        return self.mlp(torch.cat([mean, most])).unflatten(0, (2, -1)).sum(0).sigmoid()
 
 
 class Head(nn.Module):

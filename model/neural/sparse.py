@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 Map = Callable[[Tensor], Tensor]
+_LARGEST_SCORE = 60.0  # in place of a softmax's maximum, which would take three more passes
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Sparse:
 
     def __matmul__(self, x: Tensor) -> Tensor:
         """This has no gradient: see `linear_map`."""
-        return embedding_bag(self.column, x.detach(), self._bags, mode="sum", per_sample_weights=self.weight)
+        return _product(self._bags, self.column, self.weight, x)
 
     @cached_property
     def T(self) -> "Sparse":
@@ -54,15 +54,10 @@ class _LinearMap(torch.autograd.Function):
         return None, None, ctx.transposed(grads[0].contiguous())
 
 
-def _starts(row: Tensor, rows: int) -> Tensor:
-    sizes = row.new_zeros(rows).scatter_add_(0, row, torch.ones_like(row))
-    return sizes.cumsum(0) - sizes
-
-
 def sparse_product(row: Tensor, column: Tensor, weight: Tensor, x: Tensor, rows: int) -> Tensor:
-    """Return A x for several sparse matrices A whose entries lie at the same places. `row` must be sorted.
+    """Return A x for a matrix that is used once, and may be learned. `row` must be sorted.
 
-    Shapes: row [entries], column [entries], weight [matrices, entries], x [n, width] -> [matrices, rows, width].
+    Shapes: row, column and weight [entries], x [n, width] -> [rows, width].
     """
     return _SparseProduct.apply(row, column, weight, x.contiguous(), rows)
 
@@ -73,19 +68,55 @@ class _SparseProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, row: Tensor, column: Tensor, weight: Tensor, x: Tensor, rows: int) -> Tensor:
         ctx.save_for_backward(row, column, weight, x)
-        matrix = torch.arange(len(weight), device=x.device).unsqueeze(1)
-        starts = _starts(row, rows) + len(row) * matrix
-        weights = weight.detach().flatten()
-        sums = embedding_bag(
-            column.repeat(len(weight)), x.detach(), starts.flatten(), mode="sum", per_sample_weights=weights
-        )
-        return sums.view(len(weight), rows, x.shape[1])
+        return _product(_starts(row, rows), column, weight, x)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        (row, column, weight, x), grad, d_weight = ctx.saved_tensors, grads[0].contiguous(), None
-        places = row.unsqueeze(1) + grad.shape[1] * torch.arange(len(weight), device=x.device)
-        sent = embedding_bag(places, grad.flatten(0, 1), mode="sum", per_sample_weights=weight.detach().T)
+        (row, column, weight, x), d_weight = ctx.saved_tensors, None
+        grad = grads[0].index_select(0, row)
         if ctx.needs_input_grad[2]:
-            d_weight = grad.index_select(1, row).mul_(x.index_select(0, column)) @ x.new_ones(x.shape[1])
-        return None, None, d_weight, torch.zeros_like(x).index_add_(0, column, sent), None
+            d_weight = x.index_select(0, column).mul_(grad) @ x.new_ones(x.shape[1])
+        return None, None, d_weight, torch.zeros_like(x).index_add_(0, column, grad.mul_(weight[:, None])), None
+
+
+def attend(row: Tensor, column: Tensor, score: Tensor, count: Tensor, x: Tensor, rows: int) -> Tensor:
+    """Return each row's means of x, weighted by the softmax of each head's scores. An entry counts `count` times.
+
+    Shapes: row (sorted), column and count [entries], score [heads, entries], x [n, width] -> [rows, heads × width].
+    """
+    return _Attend.apply(row, column, score, count, x.contiguous(), rows)
+
+
+class _Attend(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, row: Tensor, column: Tensor, score: Tensor, count: Tensor, x: Tensor, rows: int) -> Tensor:
+        weight, starts = score.clamp(-_LARGEST_SCORE, _LARGEST_SCORE).exp_().mul_(count), _starts(row, rows)
+        weight /= _sums(weight, row, rows).index_select(1, row)
+        ctx.save_for_backward(row, column, weight, x)
+        return torch.cat([_product(starts, column, each, x) for each in weight], 1)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        (row, column, weight, x), grad = ctx.saved_tensors, grads[0].contiguous()
+        (heads, entries), width = weight.shape, x.shape[1]
+        by_head = torch.eye(heads, dtype=x.dtype, device=x.device).repeat_interleave(width, 1)
+        d_score = (by_head @ grad.index_select(0, row).mul_(x.repeat(1, heads).index_select(0, column)).T).mul_(weight)
+        d_score.addcmul_(weight, _sums(d_score, row, len(grad)).index_select(1, row), value=-1)
+        places = torch.stack([row * heads + head for head in range(heads)], 1)
+        starts = torch.arange(0, heads * entries, heads, device=x.device)
+        sent = _product(starts, places.flatten(), weight.T.flatten(), grad.view(-1, width))
+        return None, None, d_score, None, _sums(sent.T, column, len(x)).T, None
+
+
+def _product(starts: Tensor, column: Tensor, weight: Tensor, x: Tensor) -> Tensor:
+    return torch.embedding_bag(x.detach(), column, starts, per_sample_weights=weight.detach())[0]
+
+
+def _starts(row: Tensor, rows: int) -> Tensor:
+    sizes = row.new_zeros(rows).scatter_add_(0, row, torch.ones_like(row))
+    return sizes.cumsum(0) - sizes
+
+
+def _sums(values: Tensor, group: Tensor, groups: int) -> Tensor:
+    """[any, entries] -> [any, groups]. For narrow tables this way round is twice as fast."""
+    return values.new_zeros(len(values), groups).scatter_add_(1, group.expand_as(values), values)

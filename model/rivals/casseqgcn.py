@@ -73,7 +73,7 @@ def propagate(x: Tensor, batch: Batch) -> Tensor:
     """Return D^-½ (A + I) D^-½ x, for x of [nodes, snapshots, channels]."""
     nodes, edges = batch["nodes"], batch["edges"]
     near, far = edges.pointing("near", nodes), edges.pointing("far", nodes)
-    heard = sparse_product(near, far, edges["weight"].unsqueeze(0), x.flatten(1), len(nodes)).view_as(x)
+    heard = sparse_product(near, far, edges["weight"], x.flatten(1), len(nodes)).view_as(x)
     return heard.addcmul(x, nodes["loop"][:, None, None])
 
 

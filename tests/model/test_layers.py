@@ -4,24 +4,35 @@ from torch.testing import assert_close
 
 from cassubts.model.neural.layers import tanh
 from cassubts.model.neural.lstm import lstm_step
-from cassubts.model.neural.sparse import Sparse, linear_map, sparse_product
+from cassubts.model.neural.sparse import Sparse, attend, linear_map, sparse_product
 
 
 def test_a_sparse_product_equals_the_dense_one_and_so_does_its_gradient():
     torch.manual_seed(0)
     row, column = torch.tensor([[0, 0, 2, 2, 2], [1, 2, 0, 1, 2]])
-    weight, x = (torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((2, 5), (3, 6)))
-    dense = x.new_zeros(2, 4, 3)
-    dense[:, row, column] = weight
+    weight, x = (torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in (5, (3, 6)))
+    dense = x.new_zeros(4, 3)
+    dense[row, column] = weight
     assert_close(sparse_product(row, column, weight, x, 4), dense @ x)
     assert torch.autograd.gradcheck(lambda weight, x: sparse_product(row, column, weight, x, 4), (weight, x))
 
 
 def test_a_sparse_product_with_no_entries_is_zero():
     none, x = torch.zeros(0, dtype=torch.long), torch.ones(2, 3, requires_grad=True)
-    product = sparse_product(none, none, torch.zeros(1, 0), x, 2)
+    product = sparse_product(none, none, torch.zeros(0), x, 2)
     assert not product.any()
     assert not torch.autograd.grad(product.sum(), x)[0].any()
+
+
+def test_attention_equals_a_dense_softmax_and_so_does_its_gradient():
+    torch.manual_seed(0)
+    row, column, count = torch.tensor([[0, 0, 1, 2, 2, 2], [1, 3, 1, 0, 1, 2], [1, 5, 2, 1, 1, 3]])
+    score, x = (torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((2, 6), (4, 3)))
+    dense = x.new_full((2, 3, 4), -torch.inf)
+    dense[:, row, column] = score + count.double().log()
+    assert_close(attend(row, column, score, count, x, 3), torch.cat([*dense.softmax(2) @ x], 1))
+    assert torch.autograd.gradcheck(lambda score, x: attend(row, column, score, count, x, 3), (score, x))
+    assert attend(row, column, 1e4 * score.float(), count, x.float(), 3).isfinite().all()
 
 
 def test_tanh_is_torchs():
