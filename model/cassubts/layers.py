@@ -141,7 +141,7 @@ class ChannelGate(nn.Module):
         self.mlp = nn.Sequential(nn.Linear(channels, narrow), nn.ReLU(), nn.Linear(narrow, channels))
 
     def forward(self, mean: Tensor, most: Tensor) -> Tensor:
-        return self.mlp(torch.cat([mean, most])).unflatten(0, (2, -1)).sum(0).sigmoid()
+        return (self.mlp(mean) + self.mlp(most)).sigmoid()
 
 
 class Head(nn.Module):
