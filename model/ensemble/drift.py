@@ -22,12 +22,13 @@ from cassubts.pipeline.shards.view import View
 _LATEST, _AGES = 2500, 4  # how many cascades are asked again, and at how many ages
 _RENEWALS = 4  # in a horizon
 _RIDGE = 1000.0, 12_000.0  # of the constant, and of each other term
-_EITHER_SIDE = 0.15  # the least share of those cascades that must end on each side of the usual size
+_LEAST_SHARE = 0.6  # of the small, the large and the long-lived cascades that training leads one to expect
+_MOST = 1  # doubling, by which a forecast may be moved
 
 
 def corrected(mean: Array, x: Array, slopes: Array) -> Array:
     """Shapes: [queries, 1], [queries, features] with the age first, [queries, terms] -> [queries, 1]."""
-    return mean + np.vecdot(_terms(mean, x), slopes)[:, None]
+    return mean + np.vecdot(_terms(mean, x), slopes).clip(-_MOST, _MOST)[:, None]
 
 
 def _terms(mean: Array, x: Array) -> Array:
@@ -67,13 +68,16 @@ class Review:
 class Drift(NamedTuple):
     since: int
     """The end of the training data."""
-    usual_size: float
-    """The median, at the horizon, of the latest cascades in training."""
+    sizes: Array
+    """The median and the ninth decile, at the horizon, of the latest cascades in training."""
+    shares: Array
+    """How many of those were of each of `_kinds`."""
 
     @classmethod
     def fit(cls, cascades: Cascades) -> Self:
-        latest = _closed(cascades, cascades.table["posted"][0])[-_LATEST:]
-        return cls(cascades.moment, float(np.median(_sizes(cascades, latest))))
+        counts = _late_sizes(cascades, _closed(cascades, cascades.table["posted"][0])[-_LATEST:])
+        sizes = np.quantile(counts[1], [0.5, 0.9])
+        return cls(cascades.moment, sizes, _kinds(counts, sizes).mean(1))
 
     def review(self, view: View) -> Review | None:
         """Return what these queries can learn from, if anything."""
@@ -91,18 +95,24 @@ class Drift(NamedTuple):
         phases = hash_ids(cascades.table["cascade_id"].gather(rows))[:, None] / 2.0**64
         ages = ages_at((np.arange(_AGES) + phases) / _AGES, horizon)
         kept = askable(cascades, rows, ages) & (np.diff(ages, prepend=0) > 0)
-        place, ages, trusted = np.nonzero(kept)[0], ages[kept], self._trusted(_sizes(cascades, rows), bounds)
+        place, ages, trusted = np.nonzero(kept)[0], ages[kept], self._trusted(_late_sizes(cascades, rows), bounds)
         if not (len(place) and trusted.any()):
             return None
         growth = to_log(cascades.labels(rows[place], ages).growth, view.protocol.target)
         first, last = np.searchsorted(place, bounds)
         return Review(cascades.view(rows[place], ages), growth, moments, first, last, trusted)
 
-    def _trusted(self, sizes: Array, bounds: Array) -> Array:
-        """Cascades that nearly all ended above the usual size, or below it, were picked by outcome or cut short."""
-        sides = sizes >= self.usual_size, sizes <= self.usual_size
-        fewest = np.minimum(*(np.diff(offsets_of(side)[bounds], axis=0) for side in sides))
-        return (fewest >= _EITHER_SIDE * np.diff(bounds, axis=0))[0]
+    def _trusted(self, counts: Array, bounds: Array) -> Array:
+        """Where one kind is clearly too rare, the cascades were picked by their outcome, capped or cut short."""
+        found = np.vstack([np.diff(offsets_of(kind)[bounds], axis=0) for kind in _kinds(counts, self.sizes)])
+        least = _LEAST_SHARE * self.shares[:, None] * np.diff(bounds, axis=0)
+        return np.asarray((found >= least - np.sqrt(least)).all(0))
+
+
+def _kinds(counts: Array, sizes: Array) -> Array:
+    """Mark the small cascades, the large ones, and those that still grew at the end."""
+    before, final = counts
+    return np.array([final < sizes[0], final > sizes[1], final > before])
 
 
 def _closed(cascades: Cascades, since: int) -> Array:
@@ -111,5 +121,7 @@ def _closed(cascades: Cascades, since: int) -> Array:
     return by_post_time(cascades, np.flatnonzero((followed >= cascades.protocol.horizon) & (posted >= since)))
 
 
-def _sizes(cascades: Cascades, rows: Array) -> Array:
-    return cascades.count_before(rows, np.full(len(rows), cascades.protocol.horizon))
+def _late_sizes(cascades: Cascades, rows: Array) -> Array:
+    """Return [2, rows]: the sizes at seven eighths of the horizon, and at the horizon."""
+    horizon = cascades.protocol.horizon
+    return cascades.count_before(rows, np.tile([7 * horizon // 8, horizon], (len(rows), 1))).T

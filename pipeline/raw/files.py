@@ -131,7 +131,7 @@ class RawFile:
         size, path, rest = size or BLOCK, self.path.absolute(), b""
         with self.open() as stream:
             if self.plain and not go_on:
-                if (left := self.size - start) > size // 4:  # an even number of equal blocks, for cores to share
+                if size // 4 < (left := self.size - start) < 8 * size:  # an even number of equal blocks, for the cores
                     size = -(-left // (2 * -(-left // (2 * size))))
                 while start < self.size:
                     stream.seek(start + size)

@@ -168,8 +168,16 @@ def test_each_query_learns_only_from_what_had_finished_by_its_moment(run, cascad
     assert together[0] == pytest.approx(plain[0]) and (together[1:] != plain[1:]).all()
 
 
-@pytest.mark.parametrize("kept", [pl.len().over("cascade") > 8, pl.col("time") == pl.col("time").min().over("cascade")])
-def test_finished_cascades_that_were_picked_by_size_or_cut_short_teach_nothing(run, prepared, kept):
+@pytest.mark.parametrize(
+    "kept",
+    [
+        pl.len().over("cascade") > 8,
+        pl.col("time").rank("ordinal").over("cascade") <= 5,
+        pl.col("time") < pl.col("time").min().over("cascade") + 4 * HOUR,
+    ],
+    ids=["picked by size", "capped", "cut short"],
+)
+def test_finished_cascades_that_are_not_as_in_training_teach_nothing(run, prepared, kept):
     cascades = prepared(END, EVENTS.filter(kept)).any_age()
     view = cascades.view(np.arange(len(cascades))[-20:], HOUR)
     np.testing.assert_array_equal(*(each.predict(view, [HORIZON]).mean for each in (run.model, without_drift(run))))
