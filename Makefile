@@ -1,23 +1,20 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+UV := $(BIN)/uv pip install --quiet --python .venv --constraint constraints.txt
 # On Linux, PyTorch comes with 3 GB of CUDA unless its CPU build is asked for. `make install CPU_ONLY=` keeps CUDA.
 CPU_ONLY ?= $(if $(shell command -v nvidia-smi),,$(filter Linux,$(shell uname)))
-TORCH := $(shell grep '^torch==' constraints.txt)
 
 .PHONY: install demo lint test bench
 
 install: .venv/installed
 
-# pip finds the CPU build only if it was set up to. uv knows where it is. If neither gets it, the usual build comes.
+# uv knows where the CPU build is. If it cannot get it, the usual build comes.
 # mypy cannot follow an editable install, so .venv/source holds links that lay the checkout out as it installs.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-ifneq ($(CPU_ONLY),)
-	-$(PIP) $(TORCH)+cpu 2>/dev/null || { $(PIP) uv && \
-		$(BIN)/uv pip install --quiet --python .venv --constraint constraints.txt --torch-backend cpu torch; }
-endif
-	$(PIP) --editable ".[dask,topics,tune,sklearn,dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+	$(if $(CPU_ONLY),-$(UV) --torch-backend cpu torch)
+	$(UV) --compile-bytecode --editable ".[dask,topics,tune,sklearn,dev]"
 	rm -rf .venv/source
 	mkdir -p .venv/source/cassubts
 	ln -s $(addprefix ../../../,cassubts/__init__.py pipeline model flows) .venv/source/cassubts

@@ -49,7 +49,7 @@ class ForecastOptions:
     reader: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def given(cls, raw: Any, **options: Any) -> "ForecastOptions":
+    def given(cls, raw: Any, **options: Any) -> ForecastOptions:
         """Take the options as keywords, where None means the default and a path may be text."""
         options = {name: value for name, value in options.items() if value is not None}
         options |= {name: listed(options[name])[0] for name in options.keys() & _PLACES}

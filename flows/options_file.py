@@ -5,13 +5,11 @@ from dataclasses import fields
 from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from cassubts.pipeline.errors import InputError
-
-T = TypeVar("T")
 
 LARGEST = 1 << 20
 
@@ -35,7 +33,7 @@ def as_fields(table: Any, where: str) -> dict[str, Any]:
     return spelt
 
 
-def from_table(kind: type[T], table: Any, where: str, folder: Path, **known: Any) -> T:
+def from_table[T](kind: type[T], table: Any, where: str, folder: Path, **known: Any) -> T:
     """Make a dataclass. Paths count from `folder`, and `until = 1999` is as good as `until = "1999"`."""
 
     def path(_: type, text: Any) -> Path:

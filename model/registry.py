@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from inspect import isabstract
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from cassubts.model.defaults import DEFAULTS
 from cassubts.model.own.loading import NO_FILE, load, source_hash, subclasses
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from cassubts.model.interface import Model
     from cassubts.model.settings import Settings
 
-Given: TypeAlias = "str | type[Model]"
+type Given = str | type[Model]
 
 DEFAULT_MODEL = "cassubts"
 OWN = "or your own as file.py:Class"
@@ -56,7 +56,7 @@ TITLES = {
 }
 """What a paper would call each."""
 
-CLASSES: "dict[str, type[Model]]" = {}
+CLASSES: dict[str, type[Model]] = {}
 """Those that were given as classes, by the name that `name_of` gave each."""
 
 
@@ -83,7 +83,7 @@ def from_folder(name: str, folder: Path) -> str:
     return f"{folder / Path(file).expanduser()}:{kind}" if file.endswith(".py") else name
 
 
-def model_names(given: "Given | Iterable[Given]") -> list[str]:
+def model_names(given: Given | Iterable[Given]) -> list[str]:
     """Return the models of `--models`, each once: "a,b", or a list of such texts and of classes."""
     names = []
     for each in [given] if isinstance(given, str | type) else given:
@@ -110,7 +110,7 @@ def by_model(changes: Mapping[Any, Mapping[str, Any]], models: Iterable[str]) ->
     return found
 
 
-def model_class(model: Given) -> "type[Model]":
+def model_class(model: Given) -> type[Model]:
     from cassubts.model.interface import Model
 
     if (name := name_of(model)) in MODELS:
@@ -129,7 +129,7 @@ def identity(name: str) -> dict[str, str]:
     return {"model": label(name)} | ({} if name in MODELS else {"source_hash": source_hash(model_class(name))})
 
 
-def stored_class(record: Mapping[str, Any], run: Path) -> "type[Model]":
+def stored_class(record: Mapping[str, Any], run: Path) -> type[Model]:
     """Return a run's model. A run may come from anyone, so it imports only what is ours or has an entry point."""
     from cassubts.model.interface import Model
 
@@ -155,7 +155,7 @@ def _installed() -> dict[str, str]:
     return {each.name: each.value for each in entry_points(group="cassubts.models")}
 
 
-def choose_settings(name: str, epochs: int | None = None, settings: Mapping[str, Any] | None = None) -> "Settings":
+def choose_settings(name: str, epochs: int | None = None, settings: Mapping[str, Any] | None = None) -> Settings:
     """Return a model's defaults with these changes. `epochs` means nothing to a model that has none."""
     defaults = DEFAULTS.get(name) or model_class(name).defaults
     limit = {"epochs": epochs} if epochs is not None and hasattr(defaults, "epochs") else {}

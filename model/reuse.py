@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
@@ -12,7 +12,6 @@ from cassubts.model.interface import Model
 from cassubts.model.settings import TrainerSettings
 from cassubts.model.state import to_files
 
-T = TypeVar("T")
 _KEPT: ContextVar[dict[Any, Any] | None] = ContextVar("kept", default=None)
 
 
@@ -34,7 +33,7 @@ def about_to_encode(model: Model) -> None:
             kept["encoder"] = encoder
 
 
-def reused(use: str, queries: pl.DataFrame, encode: Callable[[], T]) -> T:
+def reused[T](use: str, queries: pl.DataFrame, encode: Callable[[], T]) -> T:
     """Return what `encode` gave for this use of these queries, calling it only if that is not kept."""
     if (kept := _KEPT.get()) is None:
         return encode()

@@ -49,7 +49,7 @@ class Run:
     A run of your own model needs its class: import it, or name it as `model`.
     """
 
-    def __init__(self, path: str | Path, device: str = "auto", model: "Given | None" = None) -> None:
+    def __init__(self, path: str | Path, device: str = "auto", model: Given | None = None) -> None:
         require_device(device)
         if model:
             model_class(model)

@@ -71,7 +71,7 @@ def observe(
     cache: Path | None = None,
     since: int | None = None,
     but: Sequence[Path] = (),
-) -> "Shards":
+) -> Shards:
     """Read new cascades, to forecast or score them, into shards that have no labels and no split.
 
     Under a fixed window every cascade is kept, in the order of the input, with how long it was `followed` and the

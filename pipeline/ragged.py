@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-T = TypeVar("T", "Ragged", "Graphs")
 MADE_UP_ROOT = "-1"  # in CasFlow's Twitter file, the root of every cascade; shards give it no user
 NOBODY = "\0"  # begins the name of a node that has no user
 
@@ -131,14 +130,14 @@ class Graphs:
         root = self.nodes.offsets[self.events.owner[first]]
         return self.events["source"][first] + root, self.events["target"][first] + root
 
-    def take(self, cascades: Array) -> "Graphs":
+    def take(self, cascades: Array) -> Graphs:
         """Return these cascades, in this order."""
         users = None if self.users is None else self.users.gather(self.nodes.rows_of(cascades))
         nodes, events, changes = (table.take(cascades) for table in (self.nodes, self.events, self.changes))
         return Graphs(nodes, events, changes, self.snapshots[cascades], users)
 
     @staticmethod
-    def concat(parts: Sequence["Graphs"]) -> "Graphs":
+    def concat(parts: Sequence[Graphs]) -> Graphs:
         users = [part.users for part in parts if part.users is not None]
         return Graphs(
             Ragged.concat([part.nodes for part in parts]),
@@ -156,7 +155,7 @@ def run_starts(*keys: Array) -> Array:
     return starts
 
 
-def in_order(lots: Iterable[tuple[Array, T]]) -> T:
+def in_order[T: (Ragged, Graphs)](lots: Iterable[tuple[Array, T]]) -> T:
     """Join lots of cascades, each given with their places in the result."""
     places, parts = zip(*lots, strict=True)
     joined, order = parts[0] if len(parts) == 1 else parts[0].concat(parts), np.argsort(np.concatenate(places))

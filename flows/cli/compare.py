@@ -100,7 +100,7 @@ def _files(predictions: list[str] | None) -> dict[str, list[Path]]:
     return files
 
 
-def _announce(trial: "Trial") -> None:
+def _announce(trial: Trial) -> None:
     if trial.error:
         outcome = f"failed. {trial.error}"
     else:
@@ -111,7 +111,7 @@ def _announce(trial: "Trial") -> None:
     warn(f"{trial.shards}, {trial.model}, {which}: {outcome}")
 
 
-def _plain(grid: "Grid") -> str:
+def _plain(grid: Grid) -> str:
     """Return the overview as text, in which a star stands for bold."""
     cells = [[each if isinstance(each, str) else "* " * each.strong + each.text for each in row] for row in grid.rows]
     key = "Test MSLE over seeds. * is the lowest, and † is within noise of it."

@@ -79,7 +79,7 @@ def main(
     print(f"; the window is still open for {waiting:,}" if waiting else "")
 
 
-def _preview(table: "pl.DataFrame", protocol: Protocol) -> str:
+def _preview(table: pl.DataFrame, protocol: Protocol) -> str:
     def cell(column: str, value: Any) -> str:
         if column == "age":
             unit, size = next(each for each in UNITS[protocol.clock].items() if value >= 2 * each[1] or each[1] == 1)

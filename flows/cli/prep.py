@@ -62,7 +62,7 @@ def _tune_process() -> None:
     gc.set_threshold(100_000)  # imports make many objects and no garbage
 
 
-def _run_flow(options: PrepOptions, dask: str | None, watcher: Runner) -> "Prepared":
+def _run_flow(options: PrepOptions, dask: str | None, watcher: Runner) -> Prepared:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")  # the log is for the UI
     from cassubts.flows.prepare import prepare_flow
     from cassubts.flows.scheduling.server import prefect_server

@@ -100,7 +100,7 @@ def _read_config(path: Path) -> _Config:
         raise InputError(f"{path}: {error}") from None
 
 
-def run_summary(run: "Run") -> str:
+def run_summary(run: Run) -> str:
     from cassubts.flows.summary import scored_parts
     from cassubts.model.evaluate.metrics import SCORES
 

@@ -41,7 +41,7 @@ class Job:
     def outputs(self) -> list[Path]:
         raise NotImplementedError
 
-    def check(self, jobs: Sequence["Job"] = ()) -> None:
+    def check(self, jobs: Sequence[Job] = ()) -> None:
         """Raise now whatever would otherwise fail in the night. `jobs` are all that are scheduled together."""
         if (self.cron is None) == (self.seconds is None):
             raise InputError("Give either cron, such as '0 3 * * *', or interval, such as 6h.")

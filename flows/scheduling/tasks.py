@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 from prefect import State, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
@@ -15,8 +15,6 @@ from prefect.settings import get_current_settings
 from cassubts.pipeline.errors import InputError
 from cassubts.pipeline.stages.runner import Runner
 from cassubts.pipeline.storage.locks import lock
-
-R = TypeVar("R")
 
 RETRY_DELAYS = [2.0, 15.0, 60.0]
 _LASTING = (PermissionError, FileExistsError, IsADirectoryError, NotADirectoryError)
@@ -38,7 +36,7 @@ class FlowRunner(Runner):
 
         super().__init__(watcher.progress, say)
 
-    def stage(self, name: str, work: Callable[[], R]) -> R:
+    def stage[R](self, name: str, work: Callable[[], R]) -> R:
         return super().stage(name, lambda: as_task(name, work))
 
 
@@ -48,7 +46,7 @@ def taking_turns() -> AbstractContextManager[object]:
     return lock(home / "cassubts-turn.lock", "ab") if deployment.id else nullcontext()
 
 
-def as_task(name: str, work: Callable[[], R], retried: bool = False) -> R:
+def as_task[R](name: str, work: Callable[[], R], retried: bool = False) -> R:
     """Run `work` as a task. Prefect stores no result: the shard folder has the only cache."""
 
     @task(

@@ -1,6 +1,7 @@
 """CasSubTS, its four ablations and CasSubTS+: the settings, the layers joined, and the models of the registry."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,6 @@ import polars as pl
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import elu
-from torch_geometric.utils import segment
 
 from cassubts.model.cassubts import layers
 from cassubts.model.cassubts.layers import Ridge
@@ -49,8 +49,9 @@ class Network(nn.Module):
         branches = [] if self.gat is None else [self._structure(batch, x, self.gat)]
         branches += [] if self.gru is None else [self._time(batch, x, self.gru)]
         channels = torch.cat(branches, 1)
-        mean, last = segment(channels, offsets, "mean"), channels.index_select(0, offsets[1:] - 1)
-        gate = 1.0 if self.gate is None else self.gate(mean, segment(channels, offsets, "max"))
+        over_snapshots = partial(torch.segment_reduce, channels, offsets=offsets)
+        mean, last = over_snapshots("mean"), channels.index_select(0, offsets[1:] - 1)
+        gate = 1.0 if self.gate is None else self.gate(mean, over_snapshots("max"))
         return self.head(torch.cat([gate * mean, gate * last], 1), batch.values.get("summary"))
 
     def _structure(self, batch: Batch, x: Tensor, gat: layers.GraphAttention) -> Tensor:

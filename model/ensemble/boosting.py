@@ -29,7 +29,7 @@ class Forest(NamedTuple):
     depth: int
 
     @classmethod
-    def of(cls, trees: "Trees", depth: int) -> Self:
+    def of(cls, trees: Trees, depth: int) -> Self:
         learner = json.loads(trees.booster.save_raw("json"))["learner"]
         grown = learner["gradient_booster"]["model"]["trees"]
         base = np.array(json.loads(learner["learner_model_param"]["base_score"]))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain
 from threading import Lock
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -23,7 +23,6 @@ from cassubts.pipeline.stages.runner import Runner, on_all_cores
 if TYPE_CHECKING:
     from cassubts.model.ensemble.incidence import Incidence
 
-T = TypeVar("T")
 SPAN = 6
 _FEATURE_SET = 2  # stored with a run, whose weights mean nothing for other features
 _ALL_CORES = Lock()  # so that two threads with one run do not undo each other's limit on BLAS
@@ -40,8 +39,8 @@ class Inputs:
     ages: Array
     beyond: Array
     """[queries, 2]: by how many doublings its size and its recent size lie outside their training range."""
-    incidence: "Incidence" = field(default_factory=dict)
-    uncited: "Inputs | None" = None
+    incidence: Incidence = field(default_factory=dict)
+    uncited: Inputs | None = None
     """For papers, the inputs that each would have had with no citation."""
 
     def __len__(self) -> int:
@@ -51,11 +50,11 @@ class Inputs:
     def activity(self) -> Array:
         return self.x[:, _activity(self.names)]
 
-    def take(self, places: Array) -> "Inputs":
+    def take(self, places: Array) -> Inputs:
         incidence = {role: matrix[places] for role, matrix in self.incidence.items()}
         return Inputs(self.names, self.x[places], self.ages[places], self.beyond[places], incidence)
 
-    def where(self, kept: Array, other: "Inputs") -> "Inputs":
+    def where(self, kept: Array, other: Inputs) -> Inputs:
         x, beyond = (np.where(kept[:, None], *pair) for pair in ((self.x, other.x), (self.beyond, other.beyond)))
         return replace(self, x=x, beyond=beyond)
 
@@ -94,7 +93,7 @@ def parts_of(view: View) -> list[View]:
     return [view] if count < 2 else [*map(view.take, np.array_split(np.arange(len(view)), count))]
 
 
-def _for_each(work: Callable[[View], T], parts: list[View]) -> list[T]:
+def _for_each[T](work: Callable[[View], T], parts: list[View]) -> list[T]:
     """Work on all cores. BLAS gets no threads of its own to compete with them."""
     if len(parts) == 1:
         return [work(parts[0])]
@@ -109,7 +108,7 @@ class Reading:
     parts: list[View]
     inputs: Callable[[View], Inputs]
 
-    def map(self, use: Callable[[Inputs, View], T]) -> list[T]:
+    def map[T](self, use: Callable[[Inputs, View], T]) -> list[T]:
         return _for_each(lambda part: use(self.inputs(part), part), self.parts)
 
 

@@ -15,9 +15,8 @@ LONG_AGO = -(2**30)
 
 def key_of(users: ArrayLike, times: ArrayLike) -> Array:
     """Join a user's number, below 2**32, and a time. Times count from the first post that the model saw."""
-    return np.asarray(users, np.uint64) << np.uint64(32) | np.clip(np.subtract(times, LONG_AGO), 0, 2**32 - 1).astype(
-        np.uint64
-    )
+    since = np.clip(np.asarray(times) - LONG_AGO, 0, 2**32 - 1)
+    return np.asarray(users, np.uint64) << np.uint64(32) | since.astype(np.uint64)
 
 
 def _earlier(keys: Array, ticks: Array | int) -> Array:

@@ -28,12 +28,12 @@ class Members:
     weights: dict[str, Array | float]
     """Of each vote and of a constant 1: one number, or one for each mark."""
     trees: Boosting
-    process: "GaussianProcess | None"
-    shape: "Network | Errors"
+    process: GaussianProcess | None
+    shape: Network | Errors
     models: dict[str, Model]
     """Whole models that vote too, by their names in the registry."""
 
-    def distribution(self, inputs: Inputs, view: View, marks: Array, slopes: Array | None) -> "Mixture | ErrorsAround":
+    def distribution(self, inputs: Inputs, view: View, marks: Array, slopes: Array | None) -> Mixture | ErrorsAround:
         """Outside the sizes of training, growth follows size in proportion, and is less sure."""
         spans = inputs.spans(marks, view.protocol.horizon)
         votes = {"constant": 1.0, "trees": self.trees.predict(np.hstack([inputs.x, spans[:, -1]]))}

@@ -36,7 +36,7 @@ class Ensemble(Model):
     settings: EnsembleSettings
     gives_ranges = any_age = True
 
-    reader: "AnyAgeReader | WindowReader"
+    reader: AnyAgeReader | WindowReader
     drift: Drift | None
 
     def fit(self, view: View, labels: Labels, fitting: Fitting) -> None:

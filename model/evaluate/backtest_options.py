@@ -56,7 +56,7 @@ class BacktestOptions:
             TrainOptions(name, settings={**self.settings.get(name, {})}, **shared) for name in model_names(self.models)
         ]
 
-    def chosen_ages(self, cascades: "Cascades") -> list[int]:
+    def chosen_ages(self, cascades: Cascades) -> list[int]:
         """Return ticks, rising. By default, round ages near a 36th, a 12th and a third of the horizon."""
         protocol, least = cascades.protocol, cascades.resolution()
         if self.ages is None:
@@ -76,7 +76,7 @@ class BacktestOptions:
             raise InputError(f"--ages {protocol.duration(ages[-1])}: give ages under the shards' horizon, {horizon}.")
         return ages
 
-    def chosen_origins(self, cascades: "Cascades") -> list[int]:
+    def chosen_origins(self, cascades: Cascades) -> list[int]:
         """Return ticks, rising, once it is sure that there are labels to learn from by the first."""
         protocol = cascades.protocol
         if self.origins is None:
@@ -101,7 +101,7 @@ def origin_name(origin: int, protocol: Protocol) -> str:
     return format_moment(origin, "seconds", protocol.timezone)[:19].removesuffix(":00").removesuffix(" 00:00")
 
 
-def _usual_origins(cascades: "Cascades", horizon: int) -> list[int]:
+def _usual_origins(cascades: Cascades, horizon: int) -> list[int]:
     """Return round moments by which about 60% and 80% of the labelled cascades were posted.
 
     An origin is put off until a fifth of them have reached this horizon, and dropped if that leaves under a tenth.
@@ -119,19 +119,19 @@ def _usual_origins(cascades: "Cascades", horizon: int) -> list[int]:
     return sorted({later for origin in origins if (later := max(origin, learnable)) <= latest})
 
 
-def _closed_posts(cascades: "Cascades", horizon: int) -> list[int]:
+def _closed_posts(cascades: Cascades, horizon: int) -> list[int]:
     """Return the rising post times of the cascades that were followed up to `horizon`."""
     return cascades.table["posted"].filter(cascades.table["followed"] >= horizon).to_list()
 
 
-def _remedy(cascades: "Cascades") -> str:
+def _remedy(cascades: Cascades) -> str:
     protocol = cascades.protocol
     if origins := _usual_origins(cascades, protocol.horizon):
         return f"Give later origins, such as --origins '{','.join(origin_name(each, protocol) for each in origins)}'."
     return shorter_horizon(cascades)
 
 
-def shorter_horizon(cascades: "Cascades") -> str:
+def shorter_horizon(cascades: Cascades) -> str:
     """Say which horizon the data is long enough for, with room for a forward score."""
     protocol = cascades.protocol
     for horizon in _round_lengths(protocol.horizon - 1, protocol):

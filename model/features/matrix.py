@@ -49,5 +49,5 @@ class FeatureMatrix:
         kept = [place for place, name in enumerate(self.names) if name.partition(".")[0] in groups]
         return type(self)(tuple(self.names[place] for place in kept), self.values[:, kept])
 
-    def join(self, other: "FeatureMatrix") -> Self:
+    def join(self, other: FeatureMatrix) -> Self:
         return type(self)(self.names + other.names, np.hstack([self.values, other.values]))

@@ -41,7 +41,7 @@ class RaggedTensors:
     def sizes(self) -> Tensor:
         return self.offsets.diff()
 
-    def pointing(self, column: str, into: "RaggedTensors") -> Tensor:
+    def pointing(self, column: str, into: RaggedTensors) -> Tensor:
         """Turn a column of row numbers that are local to each cascade, such as an edge's end, into rows of `into`."""
         start = into.offsets.index_select(0, self.owner)
         return self[column] + start.view(-1, *[1] * (self[column].dim() - 1))

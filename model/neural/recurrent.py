@@ -76,7 +76,7 @@ def bigru_states(weights: Iterable[Tensor], x: Tensor, ways: tuple[Levels, Level
     """
     both, (onward, backward) = list(weights), ways
     inputs = x.index_select(0, torch.stack([onward.rows, backward.rows], 1).flatten()).view(len(x), -1)
-    states = states_by_level(map(_side_by_side, both[:4], both[4:]), inputs, onward).view(2 * len(x), -1)
+    states = states_by_level(map(_side_by_side, both[:4], both[4:], strict=True), inputs, onward).view(2 * len(x), -1)
     places = torch.stack([2 * onward.places, 2 * backward.places + 1], 1).flatten()
     return states.index_select(0, places).view(len(x), -1)
 

@@ -27,7 +27,7 @@ class Sparse:
         return _product(self._bags, self.column, self.weight, x)
 
     @cached_property
-    def T(self) -> "Sparse":
+    def T(self) -> Sparse:
         column, order = self.column.sort(stable=True)
         return Sparse(
             column, self.row.index_select(0, order), self.weight.index_select(0, order), self.columns, self.rows

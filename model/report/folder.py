@@ -38,5 +38,5 @@ def _entry(command: str, name: str, content: bytes) -> str:
 def _ledger(folder: Path) -> list[str]:
     try:
         return [str(entry) for entry in json.loads((folder / LEDGER).read_bytes())]
-    except (FileNotFoundError, ValueError, TypeError):
+    except FileNotFoundError, ValueError, TypeError:
         return []

@@ -71,7 +71,7 @@ def global_embedding(near: Array, far: Array, users: int, size: int) -> Array:
         noise = np.bincount(far, 1 / degree[near], users) ** 0.75
         values = -np.log(degree[near] * noise[far] / noise.sum())
         matrix = torch.sparse_coo_tensor(
-            torch.tensor(np.stack([near, far])), values, (users, users), check_invariants=True
+            torch.tensor(np.stack([near, far])), torch.tensor(values), (users, users), check_invariants=True
         )
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)

@@ -16,7 +16,6 @@ import numpy as np
 import polars as pl
 import torch
 from torch import Tensor, nn
-from torch_geometric.utils import scatter
 
 from cassubts.model.defaults import CTCPSettings
 from cassubts.model.interface import Fitting
@@ -114,7 +113,7 @@ class Network(Remembering):
             seen = seen.scatter_reduce(0, source, time, "amax").scatter_reduce(0, target, time, "amax")
         if remember:
             users, which = nodes["user"].unique(return_inverse=True)
-            self.memory[users] = scatter(torch.cat([sender, receiver], 1).detach(), which, 0, len(users), "mean")
+            self.memory[users] = _means(torch.cat([sender, receiver], 1).detach(), which, len(users))
             self.memory[UNKNOWN] = 0
         return sender, receiver, cascade
 
@@ -138,7 +137,7 @@ class Update(nn.Module):
         clock = torch.addcmul(self.phase, elapsed.unsqueeze(1), self.frequency).cos()
         hidden = self.hidden(torch.cat([*known, clock], 1)).relu_()
         rows, which = to.unique(return_inverse=True)
-        message = self.message(scatter(hidden, which, 0, len(rows), "mean"))  # linear, so it may follow the mean
+        message = self.message(_means(hidden, which, len(rows)))  # linear, so it may follow the mean
         return states.index_copy(0, rows, self.cell(message, states.index_select(0, rows)))
 
 
@@ -217,3 +216,7 @@ def _cell(gates: Tensor, kept: Tensor | int) -> tuple[Tensor, Tensor]:
     admit, show, candidate = gates.chunk(3, 1)
     c = admit.sigmoid() * tanh(candidate) + kept
     return show.sigmoid() * tanh(c), c
+
+
+def _means(rows: Tensor, group: Tensor, groups: int) -> Tensor:
+    return weighted_sum(rows, 1 / group.bincount()[group], group, groups)

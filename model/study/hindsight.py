@@ -82,6 +82,7 @@ def _unlike_the_last(peaks: Ragged, m: float) -> Array:
     for place in range(peaks.sizes.max(initial=0)):
         cascades = cascades[peaks.sizes[cascades] > place]
         rows = peaks.offsets[cascades] + place
-        kept[rows] = np.abs(peaks["height"][rows] - last[cascades]) > m
-        last[cascades] = np.where(kept[rows], peaks["height"][rows], last[cascades])
+        height, before = peaks["height"][rows], last[cascades]
+        kept[rows] = unlike = np.abs(height - before) > m
+        last[cascades] = np.where(unlike, height, before)
     return kept

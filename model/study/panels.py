@@ -34,7 +34,7 @@ def by_horizon(lab: Lab, lines: list[tuple[str, Trial, str]], score: str, legend
             axes.fill_between(rungs, low, high, color=colour, alpha=0.11, linewidth=0)
             axes.plot(rungs, value, marker="o", markersize=3, **style)
     labelled = rungs[::-1][:: -(-len(rungs) // 8)]
-    labels = [lab.horizon(rung) for rung in labelled]
+    labels = [lab.horizon(rung) for rung in labelled.tolist()]
     axes.set_xticks(labelled, labels, fontsize=8, rotation=45 * (len("".join(labels)) > 30))
     axes.set_xlabel("horizon, from the post")
     if legend:

@@ -23,7 +23,7 @@ COMMAND = "cascade-study"
 class Study:
     opening: list[str]
     """The sentences that the report starts with."""
-    findings: list["Finding"]
+    findings: list[Finding]
     results: pl.DataFrame
 
 

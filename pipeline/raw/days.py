@@ -51,6 +51,6 @@ def _number(year: str, month: str, day: str) -> int | None:
     try:
         century = {2: 1900 if int(year) >= 69 else 2000, 4: 0}[len(year)]  # as POSIX has it
         found = date(century + int(year), _MONTH.get(month) or int(month), int(day))
-    except (ValueError, KeyError, OverflowError):
+    except ValueError, KeyError, OverflowError:
         return None
     return (found - _EPOCH).days if found.year in _YEARS else None

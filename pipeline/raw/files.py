@@ -206,7 +206,7 @@ def find(inputs: Iterable[Any], expects: str, but: Iterable[Any] = (), encoding:
     """List the data in these files, folders (in name order) and frames. Of a folder's content, `but` is left out."""
     try:
         b" ".decode(encoding or "utf-8", "ignore")
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise InputError(f"--encoding {encoding}: give an encoding's name, such as cp1252, gbk or utf-16.") from None
     found: dict[str | int, list[RawFile]] = {}
     others = {os.path.realpath(each) for each in but if not is_frame(each)}
@@ -293,7 +293,7 @@ def _extract(tar: RawFile, scratch: Path) -> list[RawFile]:
     return _in_order(tar, found)
 
 
-def _tar_members(stored: IO[bytes]) -> Generator[tuple[tarfile.TarInfo, IO[bytes]], None, None]:
+def _tar_members(stored: IO[bytes]) -> Generator[tuple[tarfile.TarInfo, IO[bytes]]]:
     with xopen(stored, "rb", threads=0) as stream, tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 20) as archive:
         for member in archive:
             if member.isfile() and _is_data(PurePath(member.name)) and (content := archive.extractfile(member)):

@@ -133,16 +133,13 @@ def _read_with_care(lines: pl.DataFrame, routes: dict[str, list[Route]], rows: R
     """Parse a line at a time, to pass NaN and fields whose type varies, and to name the lines that are bad."""
     kept = []
     for line, text in lines.iter_rows():
-        try:
+        with suppress(ValueError, RecursionError):
             record = json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None)
-        except (ValueError, RecursionError):
-            record = None
-        if isinstance(record, dict):
-            kept.append(
-                [line, *(next(filter(None, (_dig(record, r) for r in each)), None) for each in routes.values())]
-            )
-        else:
-            rows.blame(line, "it is not one whole, valid JSON record")
+            if isinstance(record, dict):
+                cells = [next(filter(None, (_dig(record, route) for route in each)), None) for each in routes.values()]
+                kept.append([line, *cells])
+                continue
+        rows.blame(line, "it is not one whole, valid JSON record")
     return pl.DataFrame(kept, {"line": pl.UInt32(), **dict.fromkeys(routes, pl.String())}, orient="row")
 
 

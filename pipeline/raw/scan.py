@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import polars as pl
 
@@ -20,18 +20,19 @@ from cassubts.pipeline.raw.lines import Lines
 from cassubts.pipeline.raw.rows import Rows
 from cassubts.pipeline.stages.job import Job
 
-R = TypeVar("R")
 Reader = Delimited | Columnar | JsonLines
 
 
 @dataclass(kw_only=True)
-class Scan(Lines, Generic[R]):
+class Scan[R](Lines):
     table: Reader
     results: list[tuple[int, R]] = field(default_factory=list)
     """For each block, the lines before it and what the work returned."""
 
 
-def scan(job: Job, file: RawFile, columns: Columns, work: Callable[[Rows], R], late: tuple[str, ...] = ()) -> Scan[R]:
+def scan[R](
+    job: Job, file: RawFile, columns: Columns, work: Callable[[Rows], R], late: tuple[str, ...] = ()
+) -> Scan[R]:
     """Call `work` on each block's rows, empty ones left out. It runs on a worker: it and its result pickle small.
 
     An empty file has no blocks and no columns.
@@ -65,7 +66,7 @@ def _open(job: Job, file: RawFile, columns: Columns, late: tuple[str, ...]) -> t
     return open_delimited(file, head, job.scratch, columns)
 
 
-def _work_on(
+def _work_on[R](
     table: Reader, values: dict[str, str | None], work: Callable[[Rows], R], block: Any
 ) -> tuple[R, int, tuple[int, str] | None, int]:
     rows = table.read(block)

@@ -132,7 +132,7 @@ class Shards:
         """Return the neighbours that each node gains at each step."""
         return self._frame(self.graphs().changes)
 
-    def to_networkx(self, cascade_id: str, snapshot: int | None = None) -> "nx.DiGraph[str]":
+    def to_networkx(self, cascade_id: str, snapshot: int | None = None) -> nx.DiGraph[str]:
         """Return a cascade's observed graph, or one snapshot of it (from 0), with users as its nodes."""
         from cassubts.pipeline.shards.to_networkx import to_networkx
 

@@ -7,7 +7,7 @@ from cassubts.pipeline.ragged import MADE_UP_ROOT, Graphs
 from cassubts.pipeline.task.protocol import Sampling
 
 
-def to_networkx(graphs: Graphs, sampling: Sampling, snapshot: int | None) -> "nx.DiGraph[str]":
+def to_networkx(graphs: Graphs, sampling: Sampling, snapshot: int | None) -> nx.DiGraph[str]:
     """Convert the only cascade of `graphs`. Nodes have `time` and `depth`; edges have the `time` of first use."""
     assert graphs.users is not None
     users, nodes, events = graphs.users.fill_null(MADE_UP_ROOT), graphs.nodes, graphs.events

@@ -27,7 +27,7 @@ class View:
     rows: Array
     """Each query's cascade, as a row of the table that the view was taken from."""
     _graphs: Callable[[Array, Array, bool], Iterator[tuple[Array, Graphs]]]
-    cascades: "Cascades | None" = None
+    cascades: Cascades | None = None
     """For any-age shards, all that had happened by the latest query's moment. A query may use only its own past."""
 
     def __len__(self) -> int:

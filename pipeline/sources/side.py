@@ -130,7 +130,7 @@ def _measure_follows(job: Job, files: list[RawFile]) -> dict[str, Any]:
 
     keys = pl.Series(np.hstack([np.empty((1, 0), np.uint64), *blocks("keys")])[0]).sort().unique(maintain_order=True)
     numbers = (np.searchsorted(keys.to_numpy(), own).astype(np.int32) for own in blocks("keys"))
-    follower, followed = np.hstack([np.empty((2, 0), np.int32), *map(np.take, numbers, blocks("edges"))])
+    follower, followed = np.hstack([np.empty((2, 0), np.int32), *map(np.take, numbers, blocks("edges"), strict=True)])
     measures = centrality(follower, followed, np.array([0, len(keys)]))
     users = pl.DataFrame({"key": keys, **{f"context_follow_{name}": values for name, values in measures.items()}})
     return {"users": job.store.put("cache/follows.parquet", to_parquet(users)), "bad": sum(s.bad for s in scans)}

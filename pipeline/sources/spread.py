@@ -45,6 +45,7 @@ def spread(network: Ragged, seeds: Array, chance: Chance, steps: int, rng: np.ra
         parent = np.repeat(node, degree)[tries[first[adopts]]]
         cascade, node = np.divmod(pair[adopts], size)
         rounds.append((cascade, np.full_like(cascade, step), parent, node))
-        adopted, exposed = np.append(adopted, pair[adopts]), np.sort(np.append(exposed, reached[tries]))
+        adopted, exposed = np.append(adopted, pair[adopts]), np.append(exposed, reached[tries])
+        exposed.sort()
     columns = dict(zip(("cascade", "time", "parent", "user"), np.hstack(rounds), strict=True))
     return pl.DataFrame(columns).sort("cascade", maintain_order=True)

@@ -37,14 +37,14 @@ def captures(job: Job) -> list[Capture]:
     return [Capture("simulation", str(protocol.seed), blocks, partial(_read, protocol, stored), end=protocol.horizon)]
 
 
-def barabasi_albert(nodes: int, edges: int, seed: int) -> "nx.Graph[int]":
+def barabasi_albert(nodes: int, edges: int, seed: int) -> nx.Graph[int]:
     """Return a network with about `edges` edges: each new node brings m or m + 1, mixed to give that total."""
     m = int((nodes - (nodes**2 - 4 * edges) ** 0.5) / 2 + 1e-9)  # a plain network has m * (nodes - m)
     fewer, more = m * (nodes - m), (m + 1) * (nodes - m - 1)
     return nx.dual_barabasi_albert_graph(nodes, m, m + 1, (more - edges) / (more - fewer), seed)
 
 
-def neighbours(graph: "nx.Graph[int]") -> Ragged:
+def neighbours(graph: nx.Graph[int]) -> Ragged:
     pairs = np.array(graph.edges)
     node, neighbour = np.unique(np.vstack([pairs, pairs[:, ::-1]]), axis=0).T
     return Ragged.group(node, len(graph), neighbour=neighbour)

@@ -28,7 +28,7 @@ def centrality(source: Array, target: Array, offsets: Array) -> dict[str, Array]
     return dict(zip(MEASURES, (in_degree, out_degree, in_degree + out_degree, mutual, pagerank), strict=True))
 
 
-def _pagerank(inward: "csr_array[np.bool_, tuple[int, int]]", out_degree: Array, sizes: Array) -> Array:
+def _pagerank(inward: csr_array[np.bool_, tuple[int, int]], out_degree: Array, sizes: Array) -> Array:
     """Count the visits of walks that start once at every node, and stop by chance or at a dead end.
 
     Teleporting and leaving a dead end both restart a walk evenly within its graph, so PageRank is each node's share

@@ -131,7 +131,7 @@ def _tree(nodes: Ragged, source: Array, target: Array) -> tuple[Array, Array]:
     edge = np.full(len(root), len(source))
     np.minimum.at(edge, target, np.arange(len(source)))
     below_root = np.arange(len(root)) != root
-    parent = np.where(below_root & (edge < len(source)), np.append(source, 0)[edge], root)
+    parent: Array = np.where(below_root & (edge < len(source)), np.append(source, 0)[edge], root)
     while True:
         above, depth = parent.copy(), below_root.astype(np.int64)
         climbing = np.flatnonzero(above != root)

@@ -8,12 +8,10 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 from cassubts.pipeline.raw.files import Span
 
-T = TypeVar("T")
-R = TypeVar("R")
 _FOR_BLOCKS = {"POLARS_MAX_THREADS": "1", "MALLOC_TOP_PAD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 
 
@@ -21,7 +19,7 @@ class Pending(typing.Protocol):
     def result(self) -> Any: ...
 
 
-Task = tuple[Callable[[Any], R], Any]
+type Task[R] = tuple[Callable[[Any], R], Any]
 Submit = Callable[[Callable[[Any], Any], Any], Pending]
 Progress = Callable[[str, float | None], None]
 """Hears what is being done and, where that is known, the share of it that is done."""
@@ -41,7 +39,7 @@ class Runner:
         self.progress, self.say = progress, say
         self._stage, self._bytes, self._done = "", 0, 0
 
-    def stage(self, name: str, work: Callable[[], R]) -> R:
+    def stage[R](self, name: str, work: Callable[[], R]) -> R:
         """Run one stage. It may be run again after a fault."""
         self._stage = name
         self._advance(0)
@@ -64,10 +62,10 @@ class Runner:
         """Count progress against so many bytes of input."""
         self._bytes = size
 
-    def map(self, work: Callable[[T], R], blocks: Iterable[T]) -> Generator[R, None, None]:
+    def map[T, R](self, work: Callable[[T], R], blocks: Iterable[T]) -> Generator[R]:
         return self.run_all((work, block) for block in blocks)
 
-    def run_all(self, tasks: Iterable[Task[R]], processes: bool = False) -> Generator[R, None, None]:
+    def run_all[R](self, tasks: Iterable[Task[R]], processes: bool = False) -> Generator[R]:
         """Yield `work(block)` for each task, in order, with only a few blocks under way at a time.
 
         `processes` is for long work that holds the GIL. They take half a second to start.
@@ -94,7 +92,7 @@ class Runner:
         self.progress(self._stage, self._done / self._bytes if self._bytes else None)
 
 
-def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def on_all_cores[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Return `work(item)` for each item, by threads. A single item needs none."""
     items = iter(items)
     first = list(islice(items, 2))

@@ -48,8 +48,8 @@ def build_shard(
     placed = cascades.hstack([pl.Series("row", row), pl.Series("nodes", nodes), pl.Series("edges", edges)])
     return {
         "files": files,
-        "cascades": store.put("cache/cascades.arrow", placed.write_ipc_stream(None).getbuffer()),
-        "survey": store.put("cache/survey.arrow", survey(events, protocol).write_ipc_stream(None).getbuffer()),
+        "cascades": store.put("cache/cascades.arrow", placed.write_ipc_stream(None).getvalue()),
+        "survey": store.put("cache/survey.arrow", survey(events, protocol).write_ipc_stream(None).getvalue()),
         "size": len(placed),
         "lines": events.lines,
         "skipped": events.skipped,

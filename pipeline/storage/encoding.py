@@ -11,10 +11,10 @@ from cassubts.pipeline.ragged import Array, Ragged, narrow
 from cassubts.pipeline.storage.store import MemoryStore, Store
 
 
-def to_parquet(frame: pl.DataFrame, compress: bool = True) -> memoryview:
+def to_parquet(frame: pl.DataFrame, compress: bool = True) -> bytes:
     buffer = BytesIO()
     frame.rechunk().write_parquet(buffer, compression="lz4" if compress else "uncompressed", statistics=False)
-    return buffer.getbuffer()
+    return buffer.getvalue()
 
 
 def from_parquet(source: Path | bytes | pl.DataFrame) -> pl.DataFrame:

@@ -39,7 +39,7 @@ class SealedRecord:
             )
         try:
             record = json.loads(path.read_bytes())
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise self.damaged(path) from None
         if not isinstance(record, dict) or record.get("format") != self.format:
             raise InputError(f"{path} was not written by {self.command}: name a {self.folder}, or make one with it.")

@@ -86,14 +86,14 @@ def parse_durations(given: str | Iterable[str], clock: Clock, flag: str) -> list
     return sorted(ticks)
 
 
-def as_of(ticks: "pl.Expr", clock: Clock) -> "pl.Expr":
+def as_of(ticks: pl.Expr, clock: Clock) -> pl.Expr:
     """Return moments as a table shows them, and as `--until` takes them: in UTC, or as the last whole year or step."""
     import polars as pl
 
     return ((ticks * 1000).cast(pl.Datetime("ms", "UTC")) if clock == "seconds" else ticks - 1).alias("as_of")
 
 
-def ticks_of(moments: "pl.Expr", clock: Clock) -> "pl.Expr":
+def ticks_of(moments: pl.Expr, clock: Clock) -> pl.Expr:
     """Undo `as_of`, also for the text that a CSV file has."""
     if clock != "seconds":
         return moments.cast(int) + 1

@@ -145,7 +145,7 @@ def check_timezone(name: str) -> str:
         if re.match(r"localtime|posix|right/|Factory", name):  # files beside the zones, which differ by machine
             raise ValueError
         return ZoneInfo(name).key
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise InputError(f"--timezone {name}: give a zone's name, such as Asia/Shanghai or UTC.") from None
 
 

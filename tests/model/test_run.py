@@ -168,6 +168,7 @@ def test_a_gpu_that_cannot_run_this_torch_is_passed_over(run, shard_folder, tmp_
         raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: False)  # Adam asks this
     monkeypatch.setattr(torch, "ones", no_kernel)
     monkeypatch.setattr("cassubts.model.neural._WORK_FOR_A_GPU", 0)
     assert train(shard_folder, "feature-deep", out=tmp_path, epochs=1).metrics["facts"]["device"] == "cpu"

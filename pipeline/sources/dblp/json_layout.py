@@ -42,13 +42,13 @@ class _Record(msgspec.Struct, gc=False):
     publication_year: _Year = None
     display_name: Any = None
     referenced_works: list[str] | None = None
-    results: "list[_Record] | None" = None
+    results: list[_Record] | None = None
     # Semantic Scholar: S2ORC, the Open Research Corpus, the API, and the data sets of papers and of citations
     paper_id: _Id | None = None
     outbound_citations: list[str | int] | None = None
     out_citations: list[str] | None = msgspec.field(default=None, name="outCitations")
     api_id: _Id | None = msgspec.field(default=None, name="paperId")
-    data: "list[_Record] | None" = None
+    data: list[_Record] | None = None
     corpusid: _Id | None = None
     citingcorpusid: _Id | None = None
     citedcorpusid: _Id | None = None
@@ -60,7 +60,7 @@ class _Record(msgspec.Struct, gc=False):
             if (self.id, self.citingcorpusid, self.citedcorpusid, self.results, self.data).count(None) == 5:
                 raise ValueError("it has no `id`, `_id`, `paper_id`, `paperId` or `corpusid`")
 
-    def unpaged(self) -> "list[_Record]":
+    def unpaged(self) -> list[_Record]:
         is_page = self.id is None and self.citingcorpusid is None
         return self.results or self.data or [] if is_page else [self]
 
@@ -144,7 +144,7 @@ def _decode_array(data: bytes) -> list[_Record]:
 
 def _cause(error: Exception) -> str:
     if isinstance(error, RecursionError):
-        return "the record is nested over 500 deep"
+        return "the record is nested too deeply"
     detail = re.sub(r"^JSON is malformed: | \(byte \d+\)|\$(\[\d+\])?\.| - at `\$\[\d+\]`", "", str(error))
     kind = "a paper" if isinstance(error, msgspec.ValidationError) else "whole, valid JSON"
     return f"the record is not {kind} ({detail})"

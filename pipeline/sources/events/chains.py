@@ -29,7 +29,7 @@ def link(job: Job, pieces: list[str], loose: list[str], blocks: list[range]) -> 
             above[places[places >= 0]] = rows["key"].to_numpy()[places >= 0]
     parent = np.concatenate([_search(wanted, part) for part in np.array_split(above, len(blocks))])
     table = pl.DataFrame({"message": wanted, "cascade": above[follow(parent)] | ODD})
-    stored = store.put("cache/chains.arrow", table.write_ipc(None, record_batch_size=len(table)).getbuffer())
+    stored = store.put("cache/chains.arrow", table.write_ipc(None, record_batch_size=len(table)).getvalue())
     return list(job.runner.map(partial(_rewrite, store, store.source(stored)), sources))
 
 

@@ -32,7 +32,7 @@ def parse_files(job: Job) -> tuple[list[File], str]:
         since = min(1000 * since, max(latest for latest, _ in outlines))  # the newest file shows the moment
         raws = [raw for group, (latest, _) in zip(groups, outlines, strict=True) if latest >= since for raw in group]
         if past := [pl.read_ipc_stream(job.store.source(name)) for latest, name in outlines if latest < since]:
-            old = job.store.put("cache/keys.arrow", pl.concat(past, rechunk=True).write_ipc_stream(None).getbuffer())
+            old = job.store.put("cache/keys.arrow", pl.concat(past, rechunk=True).write_ipc_stream(None).getvalue())
     files = [_parsed(job, raw) for raw in raws]
     if any("id 0" in file["traits"] for file in files):  # then a parent 0 is that message, and marks no post
         files = [_parsed(job, raw, "parent 0" in file["traits"]) for raw, file in zip(raws, files, strict=True)]
@@ -67,4 +67,4 @@ def _outline(job: Job, group: list[RawFile]) -> tuple[int, str]:
     keys = [np.unique(read_piece(piece, ALL_BUCKETS, "key")["key"]) for piece in pieces]
     table = pl.DataFrame({"key": np.unique(np.concatenate([np.empty(0, np.uint64), *keys]))})
     latest = max(2**62 if "offset" in file["traits"] else file["latest"] for file in files)
-    return latest, job.store.put("cache/keys.arrow", table.write_ipc_stream(None).getbuffer())
+    return latest, job.store.put("cache/keys.arrow", table.write_ipc_stream(None).getvalue())

@@ -38,6 +38,6 @@ def follow(parent: Array) -> Array:
     top = np.where(parent < 0, np.arange(len(parent), dtype=parent.dtype), parent)
     rising = np.flatnonzero(parent >= 0)
     for _ in range(len(parent).bit_length()):  # rows in a loop never arrive
-        top[rising] = top[top[rising]]
-        rising = rising[parent[top[rising]] >= 0]
+        top[rising] = above = top.take(top.take(rising))
+        rising = rising[parent.take(above) >= 0]
     return top

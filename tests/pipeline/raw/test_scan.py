@@ -220,6 +220,7 @@ def test_a_required_field_may_first_appear_far_down(saved, monkeypatch):
     [
         (b'{"user": 1, "time": 2}\n\n{"user": 1, "ti', "line 3: it is not one whole, valid JSON record"),
         (b'{"user": 1, "time": 2}\n[1]', "line 2: it is not one whole"),
+        pytest.param(b'{"time": 2, "user": %b1%b}' % (b"[" * 2000, b"]" * 2000), "line 1: it is not", id="deep"),
         (b'{"user": "\xe9", "time": 2}', "line 1: its user .* --encoding"),
         (b'{"by": {"name": 1}, "time": 2}', "no column 'user' among 'time', 'by.name'"),
         (b'[\n {"user": 1, "time": 2}]', "is a JSON array"),

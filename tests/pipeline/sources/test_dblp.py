@@ -404,7 +404,7 @@ def test_dense_cascades_go_fewer_to_a_shard(prep, monkeypatch):
     [
         (v10, '"id": "150"', '"id" "150"', 0, "not whole, valid JSON"),
         (v10, '"id": "150"', '"name": "150"', 0, "no `id`"),
-        (v10, '"id": "150"', '"id": "150", "x": ' + "[" * 100_000, 0, "nested"),
+        (v10, '"id": "150"', '"id": "150", "x": ' + "[" * 3_000_000, 0, "nested"),
         (v12, '"id":150,', '"id":[150],', 0, "got `array` - at `id`"),
         (v13, '"_id" : "150"', '"_id" : 150"', 1, "not whole, valid JSON"),
         (v14, '"id": "150"', '"id": ""', 0, "length >= 1"),
@@ -522,7 +522,7 @@ def test_hep_ph_has_the_same_labels_and_graphs_in_every_layout(prep, shared, tmp
 
     expected = graphs(dump)
     for raw in (*(layout(papers) for layout in layouts), snap(tmp_path / "snap", papers)):
-        assert all(map(pl.DataFrame.equals, graphs(raw), expected))
+        assert all(map(pl.DataFrame.equals, graphs(raw), expected, strict=True))
 
 
 def test_every_sample_has_as_many_papers_as_a_plain_count_finds(prep, shared):

@@ -50,7 +50,13 @@ def plain_snapshots(rows, sampling):
 @given(cascades=st.lists(ENTRIES, min_size=1, max_size=4))
 def test_graphs_degrees_and_snapshots_equal_networkx(prep, sampling, cascades):
     step = "3" if sampling == "count" else None
-    shards = prep(map(line, range(len(cascades)), cascades), window="80s", horizon="95s", sampling=sampling, step=step)
+    shards = prep(
+        map(line, range(len(cascades)), cascades, strict=True),
+        window="80s",
+        horizon="95s",
+        sampling=sampling,
+        step=step,
+    )
     all_nodes, all_changes = shards.nodes(), shards.changes()
     for number, entries in enumerate(cascades):
         rows, nodes = reposts(entries), all_nodes.filter(cascade_id=str(number))

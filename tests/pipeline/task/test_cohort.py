@@ -25,7 +25,7 @@ def test_window_and_horizon_leave_out_their_last_moment(prep):
 
 @pytest.mark.parametrize(("hours", "kept"), [(None, "bc"), ("18-8", "ad"), ("8-24", "bcd")])
 def test_hours_are_beijing_time(prep, hours, kept):
-    lines = map(line, "abcd", [8 * HOUR - 1, 8 * HOUR, 18 * HOUR - 1, 18 * HOUR])
+    lines = map(line, "abcd", [8 * HOUR - 1, 8 * HOUR, 18 * HOUR - 1, 18 * HOUR], strict=True)
     assert set(labels(prep(lines, hours=hours))) == set(kept)
 
 
